@@ -1,0 +1,1 @@
+"""Fast graph networks for purchase prediction and node classification."""
