@@ -1,0 +1,206 @@
+"""Named data sets: found on disk, or downloaded, checked and unpacked."""
+
+import hashlib
+import os
+import shutil
+import stat
+import tarfile
+import zipfile
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from filelock import FileLock
+
+from pyg_gnn.errors import InputError
+from pyg_gnn.io.folders import cache_root, data_root
+from pyg_gnn.progress import progress, working
+
+__all__ = ["YOOCHOOSE", "NamedSet", "data_root", "fetch", "fetch_yoochoose", "unpack"]
+
+ARCHIVE_SUFFIXES = (".zip", ".7z", ".tgz", ".tar.gz", ".tar")
+TIMEOUT_SECONDS = 15
+
+
+@dataclass(frozen=True, kw_only=True)
+class NamedSet:
+    """Some files, and where to get them.
+
+    Attributes:
+        folder: Where they lie under the data root.
+        files: Each file's name and the sha256 of its unpacked content, None if it is not known.
+        mirrors: Tried in turn. The addresses of one mirror (plain files or archives) together
+            hold all the files.
+        by_hand: Where else a person can get them.
+    """
+
+    folder: str
+    files: dict[str, str | None]
+    mirrors: tuple[tuple[str, ...], ...]
+    by_hand: str = ""
+
+
+YOOCHOOSE = NamedSet(
+    folder="yoochoose",
+    files={
+        "yoochoose-clicks.dat": "0deaf041a4f60955928fe8430e525a1dbf38e9013c7482420973e4aa492fa762",
+        "yoochoose-buys.dat": "0c5c0f5084da2ff703c15d7d72298136e4243806adc3e29eccfa920ce3e24e23",
+    },
+    mirrors=(
+        ("https://s3-eu-west-1.amazonaws.com/yc-rdata/yoochoose-data.7z",),
+        (
+            "https://zenodo.org/records/7412233/files/yoochoose-clicks.dat.zip",
+            "https://zenodo.org/records/7412233/files/yoochoose-buys.dat.zip",
+        ),
+    ),
+    by_hand="https://www.kaggle.com/chadgostopp/recsys-challenge-2015",
+)
+
+
+def fetch_yoochoose() -> Path:
+    """The folder that holds yoochoose-clicks.dat and yoochoose-buys.dat."""
+    return fetch(YOOCHOOSE)
+
+
+def fetch(dataset: NamedSet) -> Path:
+    """The folder that holds the files of `dataset`.
+
+    Files that are in the data root are taken as they are. Otherwise they come from a mirror's
+    archives that lie there, or from the mirror itself, and appear only once they are checked.
+    """
+    home, spare = data_root() / dataset.folder, cache_root() / "downloads" / dataset.folder
+    if found := _find(dataset, home, spare):
+        return found
+    spare.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{spare}.lock"):
+        if found := _find(dataset, home, spare):  # Another process fetched it meanwhile.
+            return found
+        failures = []
+        for origins, folder in _routes(dataset, home, spare):
+            try:
+                _install(dataset, origins, folder)
+                return folder
+            except (OSError, InputError) as error:
+                failures.append(f"\n  {origins[0]}: {_summary(error)}")
+    elsewhere = f" They are also at {dataset.by_hand}." if dataset.by_hand else ""
+    raise InputError(
+        f"Could not get the data set. Put {', '.join(dataset.files)} into {home.absolute()}, "
+        f"or set PYG_GNN_DATA to the folder that holds {dataset.folder}/.{elsewhere} Tried:"
+        + "".join(failures)
+    )
+
+
+def unpack(archive: Path, names: Collection[str], folder: Path) -> None:
+    """Copy the members called `names`, at any depth, straight into `folder`.
+
+    No path from the archive is used and no link is made, so nothing can land outside.
+    """
+    try:
+        if archive.suffix == ".7z":
+            _unpack_7z(archive, names, folder)
+        elif archive.suffix == ".zip":
+            with zipfile.ZipFile(archive) as zipped:
+                for entry in zipped.infolist():
+                    if (name := PurePosixPath(entry.filename).name) in names and not entry.is_dir():
+                        with zipped.open(entry) as content, (folder / name).open("wb") as file:
+                            shutil.copyfileobj(content, file)
+        else:
+            with tarfile.open(archive) as tar:
+                for member in tar:
+                    if (name := PurePosixPath(member.name).name) in names and member.isfile():
+                        tar.makefile(member, str(folder / name))
+    except OSError:
+        raise
+    except Exception as error:  # Each format and each codec has errors of its own.
+        raise InputError(f"{archive.name} is damaged ({error}). Download it again.") from error
+
+
+def _unpack_7z(archive: Path, names: Collection[str], folder: Path) -> None:
+    import py7zr
+
+    class IntoFolder(py7zr.io.WriterFactory):
+        def create(self, filename: str) -> py7zr.io.Py7zIO:
+            files.append((folder / PurePosixPath(filename).name).open("wb+"))
+            return files[-1]
+
+    files: list = []
+    try:
+        with py7zr.SevenZipFile(archive) as packed:
+            wanted = [name for name in packed.getnames() if PurePosixPath(name).name in names]
+            packed.extract(targets=wanted, factory=IntoFolder())
+    finally:
+        for file in files:
+            file.close()
+
+
+def _find(dataset: NamedSet, *folders: Path) -> Path | None:
+    return next((f for f in folders if all((f / n).is_file() for n in dataset.files)), None)
+
+
+def _routes(dataset: NamedSet, home: Path, spare: Path) -> list[tuple[list[str | Path], Path]]:
+    """The ways to get the files, and where each puts them. Archives on disk come first."""
+    routes: list[tuple[list[str | Path], Path]] = []
+    for mirror in dataset.mirrors:
+        for folder in (home, home.parent):
+            archives = [folder / PurePosixPath(address).name for address in mirror]
+            if all(archive.is_file() for archive in archives):
+                routes.append(([*archives], spare))
+    # Files of the same name that the user put there are never replaced.
+    free = _is_writable(home) and not any((home / name).exists() for name in dataset.files)
+    return routes + [([*mirror], home if free else spare) for mirror in dataset.mirrors]
+
+
+def _is_writable(folder: Path) -> bool:
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    return os.access(nearest, os.W_OK) and bool(nearest.stat().st_mode & stat.S_IWUSR)
+
+
+def _install(dataset: NamedSet, origins: list[str | Path], folder: Path) -> None:
+    workspace = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(workspace, ignore_errors=True)  # left by a process that was killed
+    workspace.mkdir(parents=True)
+    try:
+        for origin in origins:
+            file = origin if isinstance(origin, Path) else _download(origin, workspace)
+            if file.name.endswith(ARCHIVE_SUFFIXES):
+                with working(f"Unpacking {file.name}"):
+                    unpack(file, dataset.files, workspace)
+            elif isinstance(origin, Path):
+                shutil.copyfile(origin, workspace / origin.name)
+        for name, expected in dataset.files.items():
+            _check(workspace / name, expected)
+        folder.mkdir(exist_ok=True)
+        for name in dataset.files:
+            (workspace / name).replace(folder / name)
+    finally:
+        shutil.rmtree(workspace, ignore_errors=True)
+
+
+def _download(address: str, folder: Path) -> Path:
+    import pooch
+
+    path = folder / PurePosixPath(address).name
+    with progress(description=f"Downloading {path.name}", total=1, unit="B") as bar:
+        pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 20, timeout=TIMEOUT_SECONDS)(
+            address, str(path), None
+        )
+    return path
+
+
+def _check(path: Path, expected: str | None) -> None:
+    if not path.is_file():
+        raise InputError(f"it does not hold {path.name}")
+    with path.open("rb+") as file:
+        found = hashlib.file_digest(file, "sha256").hexdigest()
+        os.fsync(file.fileno())
+    if expected not in (None, found):
+        raise InputError(f"{path.name} has the sha256 {found}, expected {expected}")
+
+
+def _summary(error: BaseException) -> str:
+    """The first cause: a failed connection is wrapped four times over."""
+    while isinstance(error, OSError) or "urllib3" in type(error).__module__:
+        if error.__context__ is None:
+            break
+        error = error.__context__
+    return str(error)

@@ -1,0 +1,52 @@
+"""Progress on the terminal: shown only for slow steps, and gone when they end."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tqdm import tqdm
+
+DELAY_SECONDS = 1.0
+
+
+def progress(
+    iterable: Iterable[Any] | None = None,
+    *,
+    description: str,
+    total: int | None = None,
+    unit: str = "it",
+) -> tqdm:
+    """A bar on stderr. It is silent in pipes and logs, and on every rank but the first."""
+    return _bar(iterable, desc=description, total=total, unit=unit, unit_scale=unit == "B")
+
+
+@contextmanager
+def working(description: str) -> Iterator[None]:
+    """Show the time that a step without a count has taken so far."""
+    with _bar(None, desc=description, bar_format="{desc}: {elapsed}", miniters=0) as bar:
+        if bar.disable:
+            yield
+            return
+        finished = threading.Event()
+
+        def tick() -> None:
+            while not finished.wait(DELAY_SECONDS / 4):
+                bar.update(0)
+
+        ticker = threading.Thread(target=tick, daemon=True)
+        ticker.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            ticker.join()
+
+
+def _bar(iterable: Iterable[Any] | None, **style: Any) -> tqdm:
+    watched = sys.stderr.isatty() and os.environ.get("RANK", "0") == "0"
+    return tqdm(
+        iterable, delay=DELAY_SECONDS, leave=False, disable=not watched, dynamic_ncols=True, **style
+    )
