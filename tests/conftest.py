@@ -2,9 +2,20 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+import torch
+from hypothesis import HealthCheck, settings
 
-settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # must precede Triton's import, which PyG's triggers
+
+settings.register_profile(
+    "quick",
+    max_examples=30,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
 settings.load_profile("quick")
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -20,3 +31,11 @@ def real_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the real data sets are not in ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def kernels(request):
+    """A backend's name and the device that its tensors live on (Triton's interpreter: the CPU)."""
+    if request.param == "cuda":
+        pytest.importorskip("triton")
+    return request.param, request.param if torch.cuda.is_available() else "cpu"

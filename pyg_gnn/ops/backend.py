@@ -1,0 +1,77 @@
+"""Chooses the implementation of an operator: `ops/cpu/NAME.py`, `ops/cuda/NAME.py` or neither."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+Backend = Literal["reference", "cpu", "cuda"]
+
+_forced: ContextVar[Backend | None] = ContextVar("backend", default=None)
+_trace: ContextVar[set[tuple[str, Backend]] | None] = ContextVar("trace", default=None)
+
+
+@contextmanager
+def use_backend(backend: Backend) -> Iterator[None]:
+    """Force one implementation. "cuda" takes CPU tensors when `TRITON_INTERPRET=1` is set."""
+    token = _forced.set(backend)
+    try:
+        yield
+    finally:
+        _forced.reset(token)
+
+
+@contextmanager
+def trace_backends() -> Iterator[set[tuple[str, Backend]]]:
+    """Collect the `(operator, backend)` pairs that run inside the block."""
+    seen: set[tuple[str, Backend]] = set()
+    token = _trace.set(seen)
+    try:
+        yield seen
+    finally:
+        _trace.reset(token)
+
+
+def is_traced() -> bool:
+    """Whether a compiler, tracer or `torch.func` transform is looking, which kernels hide from."""
+    return (
+        torch.compiler.is_compiling()
+        or torch.jit.is_tracing()
+        or torch._C._are_functorch_transforms_active()
+    )
+
+
+def find_kernel(
+    operator: str, x: Tensor, among: tuple[Backend, ...] = ("cpu", "cuda")
+) -> ModuleType | None:
+    """The kernel module of `operator` for `x`, or None where the reference must run.
+
+    Kernels take float32 and int64 tensors. `among` names the devices that have one.
+    """
+    if is_traced():
+        return None
+    backend = _forced.get() or ("cpu" if x.is_cpu else "cuda" if x.is_cuda else "reference")
+    if backend not in among or x.dtype not in (torch.float32, torch.int64):
+        backend = "reference"
+    if backend == "cuda" and not _has_triton():
+        backend = "reference"
+    if (seen := _trace.get()) is not None:
+        seen.add((operator, backend))
+    return None if backend == "reference" else _load(backend, operator)
+
+
+@cache
+def _has_triton() -> bool:
+    return find_spec("triton") is not None  # torch's Windows builds come without it
+
+
+@cache
+def _load(backend: Backend, operator: str) -> ModuleType:
+    return import_module(f"pyg_gnn.ops.{backend}.{operator}")

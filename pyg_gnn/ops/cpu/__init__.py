@@ -1,0 +1,1 @@
+"""Numba kernels. Each fills tensors that its operator has allocated."""

@@ -1,0 +1,72 @@
+"""A sparse matrix in compressed rows: a graph's adjacency, or bag-of-words features."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from pyg_gnn.ops.backend import find_kernel
+
+
+@dataclass(eq=False)
+class CSR:
+    """Row `i` holds the entries `rowptr[i]:rowptr[i + 1]`. Repeated entries each count.
+
+    Nothing here depends on values read back from the device, so a CUDA graph can capture it.
+    """
+
+    rowptr: Tensor  # [rows + 1] int64
+    col: Tensor  # [entries] int64
+    weight: Tensor | None  # [entries]; None means ones
+    num_cols: int
+
+    @classmethod
+    def from_pairs(
+        cls, row: Tensor, col: Tensor, weight: Tensor | None, shape: tuple[int, int]
+    ) -> Self:
+        """Group entries by row, keeping their order. An index outside `shape` is an error."""
+        kernel = find_kernel("group_rows", row, among=("cpu",))
+        group_rows = _group_rows if kernel is None else kernel.group_rows
+        rowptr, col, weight = group_rows(row.long(), col.long(), weight, shape)
+        return cls(rowptr, col, weight, shape[1])
+
+    @classmethod
+    def from_segments(cls, ptr: Tensor, segment: Tensor, weight: Tensor | None = None) -> Self:
+        """[graphs, nodes] membership, from a batch's `ptr` and `batch` vectors."""
+        steps = torch.arange(len(segment) + 1, device=ptr.device)
+        matrix = cls(ptr, steps[:-1], weight, len(segment))
+        matrix.__dict__.update(row=segment, T=cls(steps, segment, weight, len(ptr) - 1))
+        return matrix
+
+    @property
+    def num_rows(self) -> int:
+        return self.rowptr.shape[0] - 1
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.num_rows, self.num_cols
+
+    @cached_property
+    def row(self) -> Tensor:
+        """[entries] the row of each entry."""
+        return torch.repeat_interleave(self.rowptr.diff(), output_size=self.col.shape[0])
+
+    @cached_property
+    def T(self) -> "CSR":
+        """The transpose, which backward passes reduce over in place of using atomics.
+
+        Its rows are sorted by column, so repeated entries are adjacent.
+        """
+        return CSR.from_pairs(self.col, self.row, self.weight, (self.num_cols, self.num_rows))
+
+
+def _group_rows(
+    row: Tensor, col: Tensor, weight: Tensor | None, shape: tuple[int, int]
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    inside = (row >= 0) & (row < shape[0]) & (col >= 0) & (col < shape[1])
+    torch._assert_async(inside.all(), "an edge names a node that does not exist")
+    row, order = row.sort(stable=True)
+    rowptr = torch.searchsorted(row, torch.arange(shape[0] + 1, device=row.device))
+    return rowptr, col[order], None if weight is None else weight[order]

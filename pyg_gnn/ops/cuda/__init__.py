@@ -1,0 +1,1 @@
+"""Triton kernels. Each fills tensors that its operator has allocated, without atomics or syncs."""

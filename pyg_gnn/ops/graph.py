@@ -1,0 +1,98 @@
+"""A graph's edges, with the matrices that layers derive from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from pyg_gnn.ops.csr import CSR
+
+
+@dataclass(eq=False)
+class Graph:
+    """Pass one to a layer in place of `edge_index`, and each matrix is built only once.
+
+    Every matrix is [targets, sources]. A sampled block has fewer targets than sources, and its
+    targets are its first sources. Do not change the tensors afterwards: build a new `Graph`.
+    """
+
+    edge_index: Tensor  # [2, edges] source and target
+    num_sources: int
+    num_targets: int
+    edge_weight: Tensor | None = None  # [edges]; only `symmetric` uses it
+
+    @classmethod
+    def of(
+        cls, edges: "Tensor | Graph", num_nodes: int, edge_weight: Tensor | None = None
+    ) -> "Graph":
+        """`edges` itself, or the graph of an `edge_index` over `num_nodes` nodes."""
+        if isinstance(edges, Graph):
+            if edges.num_sources != num_nodes:
+                raise ValueError(f"the graph has {edges.num_sources} nodes, but x has {num_nodes}")
+            if edge_weight is not None:
+                raise ValueError("give edge_weight to the Graph, not beside it")
+            return edges
+        if edges.dim() != 2 or edges.shape[0] != 2 or edges.is_floating_point():
+            raise ValueError(
+                f"edge_index must be integers of shape [2, edges], "
+                f"got {edges.dtype} of shape {list(edges.shape)}"
+            )
+        return cls(edges, num_nodes, num_nodes, edge_weight)
+
+    @cached_property
+    def reversed(self) -> "Graph":
+        return Graph(self.edge_index.flip(0), self.num_targets, self.num_sources, self.edge_weight)
+
+    @cached_property
+    def neighbors(self) -> CSR:
+        """The edges as given."""
+        return self._matrix(self.edge_index, None)
+
+    @cached_property
+    def closed(self) -> CSR:
+        """The edges and a loop on each target, for reductions that repeats do not change."""
+        return self._matrix(self._looped_edges(), None)
+
+    @cached_property
+    def mean(self) -> CSR:
+        """Averages the neighbours; a node without any gets zero."""
+        matrix = self.neighbors
+        share = matrix.rowptr.diff().float().reciprocal()
+        return CSR(matrix.rowptr, matrix.col, share[matrix.row], matrix.num_cols)
+
+    @cached_property
+    def closed_mean(self) -> CSR:
+        """Averages a node, counted once, and its neighbours."""
+        edges, weight, degree = self._with_one_loop(None)
+        return self._matrix(edges, weight / degree[edges[1]])
+
+    @cached_property
+    def symmetric(self) -> CSR:
+        """GCN's D^-1/2 (A + I) D^-1/2, where D is the in-degree with the loop."""
+        edges, weight, degree = self._with_one_loop(self.edge_weight)
+        scale = degree.rsqrt().nan_to_num(nan=torch.nan, posinf=0.0)
+        return self._matrix(edges, scale[edges[0]] * weight * scale[edges[1]])
+
+    def _looped_edges(self) -> Tensor:
+        loops = torch.arange(self.num_targets, device=self.edge_index.device)
+        return torch.cat([self.edge_index, loops.expand(2, -1)], dim=1)
+
+    def _with_one_loop(self, weight: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """Edges, weights and in-degrees with one loop a target, which keeps a given loop's weight.
+
+        Given loops get weight zero: removing them would make shapes depend on values.
+        """
+        source, target = self.edge_index
+        is_loop = source == target
+        loop_weight = torch.ones(self.num_targets, device=source.device)
+        if weight is None:
+            weight = (~is_loop).float()
+        else:
+            loop_weight[target[is_loop]] = weight[is_loop].float()
+            weight = weight.float().masked_fill(is_loop, 0.0)
+        degree = loop_weight.index_add(0, target, weight)
+        return self._looped_edges(), torch.cat([weight, loop_weight]), degree
+
+    def _matrix(self, edges: Tensor, weight: Tensor | None) -> CSR:
+        return CSR.from_pairs(edges[1], edges[0], weight, (self.num_targets, self.num_sources))

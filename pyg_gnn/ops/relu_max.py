@@ -1,0 +1,62 @@
+"""The largest rectified value among a node's neighbours."""
+
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from pyg_gnn.ops.backend import find_kernel
+from pyg_gnn.ops.csr import CSR
+
+
+def relu_max(matrix: CSR, x: Tensor, active: Tensor | None = None) -> Tensor:
+    """`out[i] = max of relu(x[j])` over the entries `j` of row `i`; zero for an empty row.
+
+    Only the rows of `x` set in `active` ([cols] bool) take part. Weights are ignored. On a tie
+    the lowest `j` wins and takes the whole gradient.
+    """
+    if x.dim() != 2 or x.shape[0] != matrix.num_cols:
+        raise ValueError(f"x must be [{matrix.num_cols}, channels], got {list(x.shape)}")
+    if active is not None and active.shape != x.shape[:1]:
+        raise ValueError(f"active must be [{x.shape[0]}], got {list(active.shape)}")
+    kernel = find_kernel("relu_max", x)
+    if kernel is None:
+        x = x.relu() if active is None else x.relu() * active[:, None]
+        return first_max(x, matrix.row, matrix.col, matrix.num_rows)
+    return _ReluMax.apply(x, matrix, active, kernel)
+
+
+def first_max(x: Tensor, row: Tensor, col: Tensor, num_rows: int) -> Tensor:
+    """The reference maximum of `x[col]` within each `row`: it gathers the lowest winner."""
+    values, nobody = x.detach()[col], x.shape[0]
+    index = row[:, None].expand_as(values)
+    best = x.new_zeros(num_rows, x.shape[1])
+    best = best.scatter_reduce(0, index, values, "amax", include_self=False)
+    candidates = torch.where((values == best[row]) | values.isnan(), col[:, None], nobody)
+    winner = col.new_full(best.shape, nobody).scatter_reduce(0, index, candidates, "amin")
+    return torch.cat([x, x.new_zeros(1, x.shape[1])]).gather(0, winner)
+
+
+class _ReluMax(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, matrix: CSR, active: Tensor | None, kernel: ModuleType
+    ) -> Tensor:
+        out = x.new_empty(matrix.num_rows, x.shape[1])
+        winner = torch.empty_like(out, dtype=torch.int32)  # -1 where the ReLU's zero wins
+        if active is None:
+            active = x.new_ones(x.shape[0], dtype=torch.bool)
+        kernel.forward(matrix.rowptr, matrix.col, active.contiguous(), x.contiguous(), out, winner)
+        ctx.matrix, ctx.kernel = matrix, kernel
+        ctx.save_for_backward(winner)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (winner,), transposed = ctx.saved_tensors, ctx.matrix.T
+        grad_x = grad.new_empty(transposed.num_rows, grad.shape[1])
+        ctx.kernel.backward(transposed.rowptr, transposed.col, winner, grad.contiguous(), grad_x)
+        return grad_x, None, None, None

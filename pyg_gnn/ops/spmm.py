@@ -1,0 +1,39 @@
+"""Sparse times dense: weighted sums over neighbours, with no [edges, channels] tensor."""
+
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyg_gnn.ops.backend import find_kernel
+from pyg_gnn.ops.csr import CSR
+
+
+def spmm(matrix: CSR, x: Tensor) -> Tensor:
+    """`matrix @ x`: [rows, cols] by [cols, channels]."""
+    if x.dim() != 2 or x.shape[0] != matrix.num_cols:
+        raise ValueError(f"x must be [{matrix.num_cols}, channels], got {list(x.shape)}")
+    learned = matrix.weight is not None and matrix.weight.requires_grad
+    kernel = None if learned else find_kernel("spmm", x)
+    return _reference(matrix, x) if kernel is None else _Spmm.apply(x, matrix, kernel)
+
+
+def _reference(matrix: CSR, x: Tensor) -> Tensor:
+    messages = x[matrix.col]
+    if matrix.weight is not None:
+        messages = messages * matrix.weight.to(x.dtype)[:, None]
+    return x.new_zeros(matrix.num_rows, x.shape[1]).index_add(0, matrix.row, messages)
+
+
+class _Spmm(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, matrix: CSR, kernel: ModuleType) -> Tensor:
+        ctx.matrix, ctx.kernel = matrix, kernel
+        out = x.new_empty(matrix.num_rows, x.shape[1])
+        kernel.forward(matrix.rowptr, matrix.col, matrix.weight, x.contiguous(), out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return _Spmm.apply(grad, ctx.matrix.T, ctx.kernel), None, None

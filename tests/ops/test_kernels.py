@@ -1,0 +1,136 @@
+"""Each kernel against its reference, under signed random upstream gradients."""
+
+import importlib
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from pyg_gnn.ops import CSR, linear, relu_max, spmm, topk_readout, trace_backends, use_backend
+
+seeds = st.integers(0, 2**31)
+channels = st.sampled_from([1, 7, 32, 130])
+
+
+def run(backend, name, operator, *inputs):
+    """The operator's outputs, then its inputs' gradients."""
+    inputs = [x.clone().requires_grad_() for x in inputs]
+    with use_backend(backend), trace_backends() as ran:
+        outputs = operator(*inputs)
+    assert (name, backend) in ran
+    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+    torch.manual_seed(0)
+    sum((y * torch.randn_like(y)).sum() for y in outputs if y.requires_grad).backward()
+    return [*outputs, *(x.grad for x in inputs)]
+
+
+def assert_matches_reference(backend, *job):
+    assert_close(run(backend, *job), run("reference", *job), atol=1e-4, rtol=1e-4)
+
+
+def random_matrix(rows, cols, entries, weighted, device):
+    row, col = torch.randint(rows, (entries,)), torch.randint(cols, (entries,))
+    weight = torch.randn(entries, device=device) if weighted else None
+    return CSR.from_pairs(row.to(device), col.to(device), weight, (rows, cols))
+
+
+@given(seeds, st.integers(1, 12), st.integers(1, 12), st.integers(0, 90), st.booleans())
+def test_group_rows(seed, rows, cols, entries, weighted):
+    def build(backend):
+        torch.manual_seed(seed)
+        with use_backend(backend):
+            matrix = random_matrix(rows, cols, entries, weighted, "cpu")
+            return [(m.rowptr, m.col, m.weight) for m in (matrix, matrix.T)]
+
+    assert_close(build("cpu"), build("reference"))
+
+
+@pytest.mark.parametrize("pair", [(3, 0), (0, 3), (-1, 0), (0, -1)])
+def test_an_entry_outside_the_matrix_is_refused(pair):
+    with pytest.raises(IndexError, match="does not exist"):
+        CSR.from_pairs(*torch.tensor([pair]).T, None, (3, 3))
+
+
+@given(seeds, st.integers(1, 12), st.integers(1, 12), st.integers(0, 90), channels, st.booleans())
+def test_spmm(kernels, seed, rows, cols, entries, width, weighted):
+    backend, device = kernels
+    torch.manual_seed(seed)
+    matrix = random_matrix(rows, cols, entries, weighted, device)
+    x = torch.randn(cols, width, device=device)
+    assert_matches_reference(backend, "spmm", lambda x: spmm(matrix, x), x)
+
+
+@given(seeds, st.integers(1, 12), st.integers(1, 12), st.integers(0, 90), channels, st.booleans())
+def test_relu_max_with_ties(kernels, seed, rows, cols, entries, width, masked):
+    backend, device = kernels
+    torch.manual_seed(seed)
+    matrix = random_matrix(rows, cols, entries, False, device)
+    x = torch.randint(-2, 3, (cols, width), device=device).float()
+    active = torch.rand(cols, device=device) < 0.7 if masked else None
+    assert_matches_reference(backend, "relu_max", lambda x: relu_max(matrix, x, active), x)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_relu_max_gives_a_tie_to_the_lowest_node_and_keeps_nan(kernels):
+    backend, device = kernels
+    matrix = CSR.from_pairs(*torch.tensor([[0, 0, 0], [2, 1, 1]], device=device), None, (1, 3))
+    x = torch.tensor([[9.0, 0], [1, torch.nan], [1, 5]], device=device, requires_grad=True)
+    with use_backend(backend):
+        out = relu_max(matrix, x)
+    out[0, 0].backward()
+    assert x.grad[:, 0].tolist() == [0, 1, 0]
+    assert out[0, 1].isnan()
+
+
+@given(
+    seeds,
+    st.lists(st.sampled_from([0, 1, 2, 5, 10, 37]), min_size=1, max_size=3),
+    channels,
+    st.sampled_from([0.3, 0.8, 1.0, 3.0]),
+)
+def test_topk_readout_with_ties(kernels, seed, sizes, width, ratio):
+    backend, device = kernels
+    torch.manual_seed(seed)
+    ptr = torch.tensor([0, *sizes], device=device).cumsum(0)
+    x = torch.randn(6, width)[torch.randint(6, (sum(sizes),))].to(device)  # repeated rows tie
+    direction = torch.randn(width, device=device) / (2 * width**0.5)
+    active = torch.rand(len(x), device=device) < 0.8
+
+    def pool(x, direction):
+        return topk_readout(x, direction, ptr, active, ratio)
+
+    assert_matches_reference(backend, "topk_readout", pool, x, direction)
+
+
+def test_topk_keeps_the_exact_share_and_the_first_of_equals(kernels):
+    backend, device = kernels
+    sizes = [1, 4, 5, 10, 15, 85]
+    ptr = torch.tensor([0, *sizes], device=device).cumsum(0)
+    x = torch.full((sum(sizes), 2), 50.0, device=device)  # tanh saturates
+    with use_backend(backend):
+        _, kept, _ = topk_readout(x, x[0], ptr, x[:, 0] > 0, 0.8)
+    assert kept.tolist() == [i < math.ceil(4 * n / 5) for n in sizes for i in range(n)]
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN")
+def test_linear_through_onednn(monkeypatch):
+    module = importlib.import_module("pyg_gnn.ops.linear")
+    results = []
+    for prefer in (True, False):
+        monkeypatch.setattr(module, "PREFER_ONEDNN", prefer)
+        torch.manual_seed(0)
+        inputs = [torch.randn(s, requires_grad=True) for s in ((999, 96), (128, 96), (128,))]
+        out = linear(*inputs)
+        assert ("Addmm" in out.grad_fn.name()) != prefer
+        results.append([out, *torch.autograd.grad(out, inputs, torch.randn_like(out))])
+    assert_close(*results, atol=1e-3, rtol=1e-4)
+
+
+def test_other_precisions_take_the_reference():
+    matrix = random_matrix(3, 3, 5, True, "cpu")
+    with trace_backends() as ran:
+        assert spmm(matrix, torch.ones(3, 2, dtype=torch.float64)).dtype == torch.float64
+    assert ran == {("spmm", "reference")}
