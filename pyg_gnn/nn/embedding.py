@@ -1,0 +1,20 @@
+"""An embedding table that `fit` may update row by row."""
+
+import torch
+from torch import Tensor
+
+
+class Embedding(torch.nn.Embedding):
+    """A table whose `weight` is read only by calling it.
+
+    That promise lets `fit` put off a row's Adam updates until the row is next looked up.
+    """
+
+    def __init__(self, num_embeddings: int, embedding_dim: int) -> None:
+        super().__init__(num_embeddings, embedding_dim)
+
+    def forward(self, index: Tensor) -> Tensor:
+        if self.sparse:
+            return super().forward(index)
+        # The backward pass of this is one kernel; that of `F.embedding` sorts on CUDA.
+        return self.weight.index_select(0, index.flatten()).unflatten(0, index.shape)

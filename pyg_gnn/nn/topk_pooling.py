@@ -1,0 +1,63 @@
+"""Top-k pooling (Gao and Ji 2019) whose choice of nodes does not depend on the batch."""
+
+from collections.abc import Callable
+
+import torch
+import torch_geometric
+from torch import Tensor
+from torch_geometric.nn.pool.select import SelectOutput, SelectTopK
+
+from pyg_gnn.ops import topk_readout
+from pyg_gnn.ops.topk_readout import top_nodes
+
+
+class TopKPooling(torch_geometric.nn.TopKPooling):
+    """Keeps the ceil(ratio * n) nodes of each graph that score highest, times their scores.
+
+    The score is tanh(x . w / |w|). Arguments, results and the parameter are PyG's, except that of
+    nodes with equal scores the one with the lowest index is kept.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        ratio: float = 0.5,
+        min_score: float | None = None,
+        multiplier: float = 1.0,
+        nonlinearity: str | Callable[[Tensor], Tensor] = "tanh",
+    ) -> None:
+        super().__init__(in_channels, ratio, min_score, multiplier, nonlinearity)
+        self._plain = min_score is None and multiplier == 1 and nonlinearity in ("tanh", torch.tanh)
+        if min_score is None:  # a threshold has no ties to break
+            self.select = _StableSelect(in_channels, ratio, None, nonlinearity)
+
+    def readout(
+        self, x: Tensor, ptr: Tensor, active: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Pool the `active` nodes in place and read each graph out, in one fused step.
+
+        Returns `x` gated (zero where dropped), the mask of kept nodes, and each graph's joined
+        maximum and mean. No shape depends on the scores, so the edges need no relabelling.
+        """
+        if not self._plain:
+            raise ValueError("readout needs the default min_score, multiplier and nonlinearity")
+        if active is None:
+            active = x.new_ones(x.shape[0], dtype=torch.bool)
+        weight = self.select.weight.view(-1)
+        return topk_readout(x, weight / weight.norm(), ptr, active, self.ratio)
+
+
+class _StableSelect(SelectTopK):
+    def forward(self, x: Tensor, batch: Tensor | None = None) -> SelectOutput:
+        if batch is None:
+            batch = x.new_zeros(x.shape[0], dtype=torch.long)
+        x = x.view(-1, 1) if x.dim() == 1 else x
+        score = self.act((x * self.weight).sum(dim=-1) / self.weight.norm())
+        kept = top_nodes(score, batch, self.ratio)
+        return SelectOutput(
+            node_index=kept,
+            num_nodes=x.shape[0],
+            cluster_index=torch.arange(len(kept), device=x.device),
+            num_clusters=len(kept),
+            weight=score[kept],
+        )
