@@ -26,10 +26,10 @@ def progress(
 @contextmanager
 def working(description: str) -> Iterator[None]:
     """Show the time that a step without a count has taken so far."""
+    if not _is_watched():
+        yield
+        return
     with _bar(None, desc=description, bar_format="{desc}: {elapsed}", miniters=0) as bar:
-        if bar.disable:
-            yield
-            return
         finished = threading.Event()
 
         def tick() -> None:
@@ -45,8 +45,12 @@ def working(description: str) -> Iterator[None]:
             ticker.join()
 
 
+def _is_watched() -> bool:
+    return sys.stderr.isatty() and os.environ.get("RANK", "0") == "0"
+
+
 def _bar(iterable: Iterable[Any] | None, **style: Any) -> tqdm:
-    watched = sys.stderr.isatty() and os.environ.get("RANK", "0") == "0"
+    watched = _is_watched()
     return tqdm(
         iterable, delay=DELAY_SECONDS, leave=False, disable=not watched, dynamic_ncols=True, **style
     )

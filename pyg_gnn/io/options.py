@@ -5,7 +5,11 @@ from typing import Literal
 
 from pyg_gnn.errors import InputError
 
-ROLES = ("session", "item", "time", "category", "event", "label", "id", "source", "target")
+ROLES = (
+    *("session", "item", "time", "date", "category", "event", "label"),
+    *("buy_session", "buy_item", "buy_time"),  # where the buys differ from the clicks
+    *("id", "source", "target"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +24,7 @@ class ReadOptions:
         purchase_events: The values of the event column that mean a purchase, beside the usual.
         click_events: Those that count as a click.
         ignored_events: Those whose rows are counted and left out.
+        text_columns: Node features that are text even if they look like numbers.
     """
 
     columns: dict[str, str] = field(default_factory=dict)
@@ -29,6 +34,7 @@ class ReadOptions:
     purchase_events: tuple[str, ...] = ()
     click_events: tuple[str, ...] = ()
     ignored_events: tuple[str, ...] = ()
+    text_columns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for role in self.columns:
@@ -46,8 +52,11 @@ class ReadOptions:
             raise InputError(f"--date-order is {self.date_order!r}. Use day-first or month-first.")
         if self.decimal not in (None, "point", "comma"):
             raise InputError(f"read.decimal is {self.decimal!r}. Use point or comma.")
-        for name in ("purchase_events", "click_events", "ignored_events"):
+        for name in ("purchase_events", "click_events", "ignored_events", "text_columns"):
             values = getattr(self, name)
             values = values if isinstance(values, list | tuple) else str(values).split(",")
             object.__setattr__(self, name, tuple(map(str, values)))
         object.__setattr__(self, "columns", {role: str(c) for role, c in self.columns.items()})
+
+
+DEFAULT_OPTIONS = ReadOptions()

@@ -1,0 +1,207 @@
+"""Tables of nodes and edges."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from pyg_gnn.errors import InputError
+from pyg_gnn.io import features
+from pyg_gnn.io.ids import IdColumn, id_text, without_point_zero
+from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
+from pyg_gnn.io.roles import chosen_column, find_columns, require, simplify
+from pyg_gnn.io.sources import Source, open_table
+from pyg_gnn.io.table import Cells, Table, is_text, quote
+from pyg_gnn.progress import working
+
+__all__ = ["EdgeTable", "NodeTable", "Source", "read_edges", "read_nodes"]
+
+ROW_NUMBERS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # what pandas calls its index
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Located:
+    notes: dict[str, int]  # what was read and what was left out
+    _table: Table = field(repr=False)
+    _roles: dict[str, int] = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        """What messages call the file or the DataFrame."""
+        return self._table.name
+
+    def error(self, row: int, column: str, value: object, problem: str) -> InputError:
+        """An error that reads "FILE, row N, column C: VALUE `problem`".
+
+        `row` is a position in this table's arrays, and `column` a role or a feature's name.
+        """
+        if column in self._roles:
+            column = self._table.columns[self._roles[column]]
+        return self._table.error(self._table.row_number(int(row)), column, value, problem)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeTable(_Located):
+    """N nodes in the order of the file."""
+
+    ids: pa.LargeStringArray  # [N] distinct
+    labels: pa.LargeStringArray | None  # [N] null for an unlabelled node
+    features: pa.Table  # float32 or float64 columns and large_string ones, null where missing
+
+
+@dataclass(frozen=True, kw_only=True)
+class EdgeTable(_Located):
+    """E edges in the order of the file."""
+
+    ids: pa.LargeStringArray  # distinct, by length and then text
+    source: np.ndarray  # [E] int32 positions in ids
+    target: np.ndarray  # [E]
+
+
+def read_edges(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> EdgeTable:
+    """Read an edge list. A table with a header and no rows is a graph without edges."""
+    table = open_table(source, "edges", ("source", "target"), options)
+    roles = find_columns(table, ("source", "target"), options)
+    free = [c for c, n in enumerate(table.columns) if not ROW_NUMBERS.fullmatch(n)]
+    if len(free) == 2 or not table.has_header:
+        _refuse_nodes_as_edges(table, options)
+        free = [column for column in free if column not in roles.values()]
+        roles.update(zip([r for r in ("source", "target") if r not in roles], free, strict=False))
+    require(table, roles, "source", "target")
+    ends = IdColumn()
+    for chunk in table.chunks([roles["source"], roles["target"]]):
+        for cells in chunk:
+            ends.add(cells)
+    with working("Numbering the nodes"):
+        ids, codes = ends.finish()
+    sizes = np.repeat([len(rows) for rows in table.rows], 2).astype(np.int64)
+    pieces = np.split(codes, sizes.cumsum())  # a chunk's sources, its targets, the next chunk's...
+    starts, stops = np.concatenate(pieces[0::2]), np.concatenate([codes[:0], *pieces[1::2]])
+    table.notes["columns not used"] = sum(map(bool, table.columns)) - 2
+    notes = _notes(table, "edges")
+    return EdgeTable(ids=ids, source=starts, target=stops, notes=notes, _table=table, _roles=roles)
+
+
+def read_nodes(
+    source: Source, options: ReadOptions = DEFAULT_OPTIONS, *, text_columns: Collection[str] = ()
+) -> NodeTable:
+    """Read nodes. `text_columns` stay text even if all their values look like numbers."""
+    table = open_table(source, "nodes", ("id", "label"), options)
+    roles = _node_roles(table, options)
+    others = [column for column in range(len(table.columns)) if column not in roles.values()]
+    columns = [column for column in others if not ROW_NUMBERS.fullmatch(table.columns[column])]
+    names = Counter(table.columns[column] for column in columns)
+    if twins := [name for name, count in names.items() if count > 1]:
+        raise InputError(f"{table.name} has two columns called {quote(twins[0])}. Rename one.")
+    hinted = {simplify(name) for name in (*text_columns, *options.text_columns)}
+    as_text = {column for column in columns if simplify(table.columns[column]) in hinted}
+    decimal = options.decimal or features.guess_decimal_mark(table)
+
+    numbers, raw = _read_columns(
+        table, [*roles.values(), *columns], {*roles.values(), *as_text}, decimal
+    )
+    ids = without_point_zero(id_text(raw[roles["id"]]))
+    _refuse_duplicates(ids, raw[roles["id"]])
+    found: dict[str, pa.Array | pa.ChunkedArray] = {}
+    for column in columns:
+        name = table.columns[column]
+        if column in numbers:
+            found[name] = numbers[column]
+            continue
+        cells = raw.pop(column)
+        if features.is_list(cells.values) and not is_text(cells.values.values):
+            found |= {f"{name}[{k}]": part for k, part in enumerate(features.vector_parts(cells))}
+        elif column in as_text:
+            found[name] = features.clean_text(cells)
+        else:
+            found[name] = features.numbers_or_text(cells, decimal)
+    table.notes["columns without a name left out"] = sum(
+        bool(table.sample(column)) for column in set(others) - set(columns)
+    )
+    return NodeTable(
+        ids=ids,
+        labels=features.class_labels(raw[roles["label"]]) if "label" in roles else None,
+        features=pa.table(found),
+        notes=_notes(table, "nodes"),
+        _table=table,
+        _roles=roles,
+    )
+
+
+def _node_roles(table: Table, options: ReadOptions) -> dict[str, int]:
+    roles = find_columns(table, ("id", "label"), options, optional=("label",))
+    if "id" not in roles and table.columns:
+        if len(find_columns(table, ("source", "target"), DEFAULT_OPTIONS)) == 2:
+            raise InputError(f"{table.name} looks like edges. Are --nodes and --edges swapped?")
+        first = table.columns[0]
+        names_nodes = re.search(r"(?i)(^|[^a-z])(id|name|key)$|(?-i:[a-z]I[dD]$)", first)
+        if 0 not in roles.values() and (
+            names_nodes or ROW_NUMBERS.fullmatch(first) or not table.has_header
+        ):
+            roles["id"] = 0
+    require(table, roles, "id")
+    last = len(table.columns) - 1
+    if not table.has_header and chosen_column("label", options) is None and last != roles["id"]:
+        sample = table.sample(last)  # As in Cora, a last column of words is the class.
+        if sample and all(re.match(r"[^\W\d]", value) for value in sample):
+            roles["label"] = last
+    return roles
+
+
+def _read_columns(
+    table: Table, columns: list[int], as_text: set[int], decimal: str | None
+) -> tuple[dict[int, pa.ChunkedArray], dict[int, Cells]]:
+    """Plain numbers are converted chunk by chunk. Other columns come back whole, as they are."""
+    numbers: dict[int, list[pa.Array]] = {c: [] for c in columns if c not in as_text}
+    raw: dict[int, list[pa.Array]] = {c: [] for c in as_text}
+    for chunk in table.chunks(columns):
+        for cells in chunk:
+            if cells.column in numbers:
+                converted = features.plain_numbers(cells, decimal)
+                if converted is not None:
+                    numbers[cells.column].append(converted)
+                elif not numbers.pop(cells.column):
+                    raw[cells.column] = []
+            if cells.column in raw:
+                raw[cells.column].append(cells.values)
+    table.require_rows()
+    if late := set(columns) - numbers.keys() - raw.keys():  # Their first rows are gone as text.
+        as_text = raw.keys() | late
+        del numbers, raw
+        return _read_columns(table, columns, as_text, decimal)
+    rows = np.concatenate(
+        [np.r_[r.start : r.stop] if isinstance(r, range) else r for r in table.rows]
+    )
+    return (
+        {column: pa.chunked_array(chunks) for column, chunks in numbers.items()},
+        {column: Cells(_joined(chunks), table, column, rows) for column, chunks in raw.items()},
+    )
+
+
+def _joined(chunks: list[pa.Array]) -> pa.Array:
+    return pa.concat_arrays([c.cast(pa.large_string()) if is_text(c) else c for c in chunks])
+
+
+def _refuse_duplicates(ids: pa.Array, cells: Cells) -> None:
+    codes = ids.dictionary_encode().indices.to_numpy()
+    if codes[-1] != len(ids) - 1:  # Codes count up until an id comes again.
+        repeat = int((codes != np.arange(len(ids))).argmax())
+        raise cells.error(
+            repeat,
+            f"is a duplicate of the id in row {cells.rows[codes[repeat]]}. Keep one row for each "
+            "node, or name another column with --column id=NAME.",
+        )
+
+
+def _refuse_nodes_as_edges(table: Table, options: ReadOptions) -> None:
+    if {"id", "label"} <= find_columns(table, ("id", "label"), DEFAULT_OPTIONS).keys() and not (
+        options.columns.keys() & {"source", "target"}
+    ):
+        raise InputError(f"{table.name} looks like nodes. Are --nodes and --edges swapped?")
+
+
+def _notes(table: Table, kind: str) -> dict[str, int]:
+    return {f"{kind}: {label}": count for label, count in table.notes.items() if count > 0}

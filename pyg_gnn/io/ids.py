@@ -1,0 +1,188 @@
+"""Columns of ids to integer codes. Ids are text: 007 is not 7, and NA is an id."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pyg_gnn.errors import InputError
+from pyg_gnn.io.limits import MAX_DISTINCT_IDS, MAX_ID_BYTES
+from pyg_gnn.io.table import Cells, byte_lengths, cast, is_text, mask, matches, raw_text
+
+TEXT = pa.large_string()
+NO_IDS = pa.array([], TEXT)
+FEW = 1000  # Up to here the number of Arrow calls is the cost, not the number of values.
+WHOLE_WITH_POINT = r"-?\d+\.0"
+ROUNDED = r"\d([.,]\d+)?[eE]\+\d\d"
+
+Codes = np.ndarray  # int32 positions in an array of ids, -1 for an empty cell
+
+
+class IdColumn:
+    """Collects a column chunk by chunk, in far less memory than its text takes."""
+
+    def __init__(self, *, required: bool = True) -> None:
+        self._required = required
+        self._chunks: list[np.ndarray | pa.DictionaryArray] = []
+
+    def add(self, cells: Cells) -> None:
+        numbers = _plain_numbers(cells.values) if len(cells.values) > FEW else None
+        if numbers is None:
+            self._chunks.append(id_text(cells, required=self._required).dictionary_encode())
+        else:
+            self._chunks.append(numbers)
+
+    def finish(self) -> tuple[pa.LargeStringArray, Codes]:
+        """The distinct ids by length and then text, and the code of every cell."""
+        chunks, self._chunks = self._chunks, []
+        if not chunks:
+            return NO_IDS, np.zeros(0, np.int32)
+        if len(chunks) > 1:
+            chunks = [_as_numbers(chunk) for chunk in chunks]
+        if all(isinstance(chunk, np.ndarray) for chunk in chunks):
+            return _encode_numbers(chunks)
+        return _encode_text(chunks)
+
+
+def id_text(cells: Cells, *, required: bool = True) -> pa.LargeStringArray:
+    """The cells as ids. A number is spelled as a CSV file would spell it."""
+    if pa.types.is_floating(cells.values.type):
+        cells = _whole_numbers(cells)
+    text = cells.text()
+    if required and text.null_count:
+        cells.refuse(text.is_null(), "is missing an id. Fill it in, or remove the row.")
+    if not pa.types.is_integer(cells.values.type):
+        offsets, data = raw_text(text)
+        if offsets[-1] - offsets[0] > MAX_ID_BYTES:
+            cells.refuse(
+                byte_lengths(text) > MAX_ID_BYTES,
+                f"is longer than the limit of {MAX_ID_BYTES:,} bytes for an id. Shorten it.",
+            )
+        if b"+" in data[offsets[0] : offsets[-1]].tobytes():
+            cells.refuse(
+                matches(text, ROUNDED),
+                "is an id that a spreadsheet has rounded. Export the column as text.",
+            )
+    return text
+
+
+def without_point_zero(ids: pa.LargeStringArray) -> pa.LargeStringArray:
+    """Undo 7 becoming 7.0 in a column of floats. Among other spellings, 7.0 is an id as any."""
+    filled = ids.drop_null() if ids.null_count else ids
+    if not len(filled) or not re.fullmatch(WHOLE_WITH_POINT, filled[0].as_py()):
+        return ids
+    return pc.utf8_slice_codeunits(ids, 0, -2) if matches(filled, WHOLE_WITH_POINT).all() else ids
+
+
+def positions_in(ids: pa.Array, known: pa.Array) -> Codes:
+    """Where each of the distinct `ids` stands in `known`, or -1. Only `ids` are hashed."""
+    found = pc.index_in(known, value_set=ids)
+    positions = np.full(len(ids), -1, np.int32)
+    positions[found.drop_null().to_numpy()] = np.flatnonzero(mask(found.is_valid()))
+    return positions
+
+
+def _whole_numbers(cells: Cells) -> Cells:
+    numbers = cells.values.to_numpy(zero_copy_only=False)
+    missing = np.isnan(numbers)
+    cells.refuse(
+        np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1),
+        "is an id that has lost digits as a float. Load the column as text or as integers.",
+    )
+    if (missing | (numbers == np.floor(numbers))).all():
+        numbers = np.where(missing, 0, numbers).astype(np.int64)
+    return Cells(pa.array(numbers, mask=missing), cells.table, cells.column, cells.rows)
+
+
+def _plain_numbers(values: pa.Array) -> np.ndarray | None:
+    """The values as integers, if all are natural numbers that would be written back the same."""
+    if values.null_count or not (is_text(values) or pa.types.is_integer(values.type)):
+        return None
+    if is_text(values):
+        if not pc.all(pc.ascii_is_decimal(values)).as_py():
+            return None
+        offsets, data = raw_text(values)
+        lengths = byte_lengths(values)
+        if lengths.max() > 18 or ((data[offsets[:-1]] == ord("0")) & (lengths > 1)).any():
+            return None
+        values = values.cast(pa.int64())
+    numbers = values.to_numpy()
+    if numbers.min() < 0 or numbers.max() >= 2**63:
+        return None
+    return numbers.astype(np.int32 if numbers.max() < 2**31 else np.int64)
+
+
+def _as_numbers(chunk: np.ndarray | pa.DictionaryArray) -> np.ndarray | pa.DictionaryArray:
+    if isinstance(chunk, np.ndarray) or chunk.null_count:
+        return chunk
+    numbers = _plain_numbers(chunk.dictionary)
+    return chunk if numbers is None else numbers[chunk.indices.to_numpy()]
+
+
+def _encode_numbers(chunks: list[np.ndarray]) -> tuple[pa.LargeStringArray, Codes]:
+    count = sum(map(len, chunks))
+    low, high = min(int(c.min()) for c in chunks), max(int(c.max()) for c in chunks)
+    if high - low < min(2 * count, MAX_DISTINCT_IDS):  # dense enough for a direct table
+        seen = np.zeros(high - low + 1, bool)
+        for position, chunk in enumerate(chunks):
+            chunks[position] = (chunk - np.int64(low)).astype(np.int32)
+            seen[chunks[position]] = True
+        distinct, rank = np.flatnonzero(seen) + low, np.cumsum(seen, dtype=np.int32) - 1
+    else:
+        kind = pa.int32() if high < 2**31 else pa.int64()
+        encoded = pa.chunked_array([cast(pa.array(c), kind) for c in chunks]).dictionary_encode()
+        chunks[:] = [chunk.indices.to_numpy() for chunk in encoded.chunks]
+        distinct = encoded.chunk(0).dictionary.to_numpy()
+        order = np.argsort(distinct)
+        distinct, rank = distinct[order], _ranks(order)[:-1]
+    codes, stop = np.empty(count, np.int32), count
+    while chunks:  # Each chunk is freed as soon as it is used.
+        chunk = chunks.pop()
+        codes[stop - len(chunk) : stop] = rank[chunk]
+        stop -= len(chunk)
+    return pa.array(distinct).cast(TEXT), codes
+
+
+def _encode_text(chunks: list[np.ndarray | pa.DictionaryArray]) -> tuple[pa.Array, Codes]:
+    encoded = [
+        pa.array(chunk).cast(TEXT).dictionary_encode() if isinstance(chunk, np.ndarray) else chunk
+        for chunk in chunks
+    ]
+    chunks.clear()
+    if len(encoded) > 1:
+        encoded = pa.chunked_array(encoded).unify_dictionaries().chunks
+    ids = without_point_zero(encoded[0].dictionary)
+    indices = [(c.indices.fill_null(-1) if c.null_count else c.indices).to_numpy() for c in encoded]
+    del encoded
+    if len(ids) <= 1:
+        return ids, np.concatenate(indices)
+    order = _by_length_then_text(ids)
+    return pc.array_take(ids, pa.array(order)), _ranks(order)[np.concatenate(indices)]
+
+
+def _by_length_then_text(ids: pa.LargeStringArray) -> np.ndarray:
+    if len(ids) <= FEW:
+        order = pc.array_sort_indices(ids).to_numpy()
+    else:
+        # Comparing strings all over memory is slow: first bring them close by eight bytes.
+        low, high = (text.encode() for text in pc.min_max(ids).as_py().values())
+        shared = next((k for k, byte in enumerate(low) if byte != high[k]), len(low))
+        offsets, data = raw_text(ids)
+        key = np.zeros(len(ids), np.uint64)
+        for byte in range(shared, shared + 8):
+            at = offsets[:-1] + byte
+            key = key << np.uint64(8) | data.take(at, mode="clip") * (at < offsets[1:])
+        order = np.argsort(key)
+        order = order[pc.array_sort_indices(ids.take(order)).to_numpy()]
+    return order[np.argsort(byte_lengths(ids).astype(np.uint16)[order], kind="stable")]
+
+
+def _ranks(order: np.ndarray) -> np.ndarray:
+    """The inverse of a permutation, and a last entry that maps -1 to itself."""
+    if len(order) > MAX_DISTINCT_IDS:
+        raise InputError(f"There are over {MAX_DISTINCT_IDS:,} distinct ids. Split the data.")
+    rank = np.empty(len(order) + 1, np.int32)
+    rank[order] = np.arange(len(order), dtype=np.int32)
+    rank[-1] = -1
+    return rank

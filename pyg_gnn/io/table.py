@@ -1,0 +1,153 @@
+"""What every source of rows looks like: named columns, read in chunks, that can point at a cell."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pyg_gnn.errors import InputError
+
+Rows = range | np.ndarray  # row numbers as the user sees them
+SAMPLE_ROWS = 100
+
+
+class Table(ABC):
+    """A text file, Parquet data or a DataFrame."""
+
+    name: str
+    columns: list[str]  # "1", "2", ... without a header
+    has_header: bool
+    notes: Counter[str]  # complete once the rows have been read
+    rows: list[Rows]  # of each chunk read so far
+
+    @abstractmethod
+    def sample(self, column: int) -> list[str]:
+        """The first values of a column as text, without the empty ones."""
+
+    @abstractmethod
+    def _batches(self, columns: Sequence[int]) -> Iterator[tuple[list[pa.Array], Rows]]:
+        """The values of `columns` in the rows that are not blank. Empty cells are null."""
+
+    def chunks(self, columns: Sequence[int]) -> Iterator[list["Cells"]]:
+        """Read the rows from the start, a bounded number at a time."""
+        self.notes, self.rows = Counter({"rows read": 0}), []
+        for arrays, rows in self._batches(columns):
+            if len(rows):
+                self.notes["rows read"] += len(rows)
+                self.rows.append(rows)
+                yield [Cells(a, self, c, rows) for a, c in zip(arrays, columns, strict=True)]
+
+    def require_rows(self) -> None:
+        if not self.rows:
+            raise InputError(f"{self.name} is empty: it has no rows of data. Export it again.")
+
+    def row_number(self, position: int) -> int:
+        """The user's number for the row that was read at `position`."""
+        for rows in self.rows:
+            if position < len(rows):
+                return int(rows[position])
+            position -= len(rows)
+        raise IndexError(f"{self.name} has fewer rows")
+
+    def error(self, row: int, column: str, value: object, problem: str) -> InputError:
+        shown = "the empty cell" if value is None else quote(value)
+        return InputError(f"{self.name}, row {row}, column {quote(column)}: {shown} {problem}")
+
+    def _without_blank_rows(
+        self, arrays: list[pa.Array], rows: Rows, blank: np.ndarray
+    ) -> tuple[list[pa.Array], Rows]:
+        if not blank.any():
+            return arrays, rows
+        self.notes["blank rows"] += int(blank.sum())
+        kept = pa.array(~blank)
+        return [array.filter(kept) for array in arrays], _select(rows, ~blank)
+
+
+@dataclass(slots=True)
+class Cells:
+    """Some rows of one column."""
+
+    values: pa.Array
+    table: Table
+    column: int
+    rows: Rows
+
+    def where(self, keep: np.ndarray) -> "Cells":
+        if keep.all():
+            return self
+        values = self.values.filter(pa.array(keep))
+        return Cells(values, self.table, self.column, _select(self.rows, keep))
+
+    def error(self, position: int, problem: str) -> InputError:
+        value = self.values[int(position)]
+        value = (
+            value.value if pa.types.is_temporal(value.type) and value.is_valid else value.as_py()
+        )
+        name = self.table.columns[self.column]
+        return self.table.error(int(self.rows[position]), name, value, problem)
+
+    def refuse(self, wrong: np.ndarray | pa.Array, problem: str) -> None:
+        """Raise for the first cell that is `wrong`, if there is one."""
+        wrong = wrong if isinstance(wrong, np.ndarray) else mask(wrong)
+        if wrong.any():
+            raise self.error(int(wrong.argmax()), problem)
+
+    def text(self) -> pa.LargeStringArray:
+        """The values as text without the spaces around it. Empty text is null."""
+        try:
+            text = pc.utf8_trim_whitespace(cast(self.values, pa.large_string()))
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            raise self.error(
+                0, f"is of the type {self.values.type}, expected text or a number. Convert it."
+            ) from None
+        empty = byte_lengths(text) == 0
+        if np.count_nonzero(empty) > text.null_count:
+            return pc.if_else(pa.array(empty), None, text)
+        return text
+
+
+def is_text(values: pa.Array) -> bool:
+    return pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+
+
+def cast(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    """`values.cast`, without its few microseconds when there is nothing to do."""
+    return values if values.type == kind else values.cast(kind)
+
+
+def mask(condition: pa.Array) -> np.ndarray:
+    """A NumPy mask, in which null is False."""
+    if condition.null_count:
+        condition = condition.fill_null(False)
+    return condition.to_numpy(zero_copy_only=False)
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    return mask(pc.match_substring_regex(text, f"^(?:{pattern})$"))
+
+
+def raw_text(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Views of the offsets [n + 1] and the bytes of an array of strings."""
+    _, offsets, data = text.buffers()
+    width = np.int64 if pa.types.is_large_string(text.type) else np.int32
+    offsets = np.frombuffer(offsets, width)[text.offset : text.offset + len(text) + 1]
+    return offsets, np.frombuffer(data or b"", np.uint8)
+
+
+def byte_lengths(text: pa.Array) -> np.ndarray:
+    offsets, _ = raw_text(text)
+    return offsets[1:] - offsets[:-1]
+
+
+def quote(value: object, width: int = 60) -> str:
+    """A value fit for a message: short, and with control characters escaped."""
+    text = str(value)
+    return repr(text if len(text) <= width else text[:width] + "...")
+
+
+def _select(rows: Rows, keep: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(keep) + rows.start if isinstance(rows, range) else rows[keep]

@@ -1,0 +1,231 @@
+"""Delimited text, plain or compressed. Arrow parses it a block of whole rows at a time."""
+
+import io
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Collection, Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from pyg_gnn.errors import InputError
+from pyg_gnn.io.layout import detect_layout, read_rows
+from pyg_gnn.io.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS, MAX_TITLE_ROWS
+from pyg_gnn.io.options import ReadOptions
+from pyg_gnn.io.roles import name_counter
+from pyg_gnn.io.table import SAMPLE_ROWS, Rows, Table, mask, quote
+from pyg_gnn.progress import progress
+
+BLOCK_CHARACTERS = MAX_LINE_CHARACTERS
+HEAD_CHARACTERS = 1 << 20
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+NOT_TEXT = (".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl", ".7z", ".tar", ".tgz", ".pkl")
+TOTAL = re.compile(r"(Grand )?(Totals?|TOTALS?|total|Sum):?")
+
+
+class TextTable(Table):
+    """Rows count from the top of the file, as a spreadsheet shows them."""
+
+    def __init__(self, path: Path, roles: Collection[str], options: ReadOptions) -> None:
+        self.name, self._path, self._encoding = str(path), path, options.encoding
+        if unreadable := [s for s in path.suffixes[-2:] if s.lower() in NOT_TEXT]:
+            raise InputError(f"{path} is a {unreadable[0]} file. Save the table as CSV or Parquet.")
+        with closing(self._blocks(HEAD_CHARACTERS, skip_lines=0)) as blocks:
+            head = next(blocks, "")
+            if head.count("\n") < 3:
+                head += next(blocks, "") + next(blocks, "")
+        if not head.strip():
+            raise InputError(f"{path} is empty, expected a table. Export it again.")
+        if head.count("\0", 0, 1000) > len(head[:1000]) / 4:
+            raise self._encoding_error("it is full of zero bytes")
+        self._encode(head, 1)
+        self._head = list(islice(io.StringIO(head), 10 * (MAX_TITLE_ROWS + SAMPLE_ROWS)))
+        self._layout = layout = detect_layout(self._head, name_counter(roles, options))
+        if layout.width > MAX_COLUMNS:
+            raise InputError(
+                f"{path} has {layout.width:,} columns, and the limit is {MAX_COLUMNS:,}. "
+                "Check its line ends, or leave columns out."
+            )
+        self.delimiter, self.has_header = layout.delimiter, layout.header is not None
+        self.columns = layout.header or [str(column + 1) for column in range(layout.width)]
+
+    def sample(self, column: int) -> list[str]:
+        return [row[column] for row in self._layout.sample if row[column]]
+
+    def _batches(self, columns: Sequence[int]) -> Iterator[tuple[list[pa.Array], Rows]]:
+        if self._layout.title_rows:
+            self.notes["rows above the table"] = self._layout.title_rows
+        first_row, unfinished, last = self._layout.rows_above_data + 1, "", None
+        with progress(description=f"Reading {self._path.name}", unit="B") as bar:
+            for block in self._blocks(BLOCK_CHARACTERS, self._layout.lines_above_data):
+                whole, unfinished = self._split_at_open_quote(unfinished + block)
+                if whole:
+                    arrays = self._parse(self._without_repeated_headers(whole), first_row)
+                    rows = range(first_row, first_row + len(arrays[0]))
+                    first_row = rows.stop
+                    arrays, filled = self._without_blank_rows(arrays, rows, _blank(arrays))
+                    last = (arrays[0], filled) if len(filled) else last
+                    yield [arrays[column] for column in columns], filled
+                if len(unfinished) > MAX_LINE_CHARACTERS:
+                    break
+                bar.update(len(block))
+        if unfinished:
+            raise InputError(
+                f"{self.name}, row {first_row}: a quote opens in {quote(unfinished)} and does not "
+                'close at the end of a cell. Close it, and write a quote inside a cell as "".'
+            )
+        if last:
+            self._refuse_totals(*last)
+
+    def _blocks(self, size: int, skip_lines: int) -> Generator[str, None, None]:
+        """The text in pieces that end with a line. Every kind of line end becomes a newline."""
+        lines = skip_lines
+        try:
+            with io.TextIOWrapper(_open(self._path), self._encoding, "surrogateescape") as file:
+                for _ in range(skip_lines):
+                    file.readline()
+                while block := file.read(size):
+                    last_line = block.rfind("\n") + 1
+                    block += file.readline(MAX_LINE_CHARACTERS + 1)
+                    if len(block) - last_line > MAX_LINE_CHARACTERS + 1:
+                        raise InputError(
+                            f"{self.name}, row {lines + block.count(chr(10), 0, last_line) + 1}: "
+                            f"the line is longer than the limit of {MAX_LINE_CHARACTERS:,} "
+                            "characters. Check that the file is a table with a row on each line."
+                        )
+                    lines += block.count("\n")
+                    block = block.replace("\ufeff", "")
+                    yield block if block.endswith("\n") else block + "\n"
+        except UnicodeError as error:
+            raise self._encoding_error(str(error)) from error
+        except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+            raise InputError(
+                f"{self.name} is damaged or cut off ({error}). Copy or export it again."
+            ) from error
+
+    def _split_at_open_quote(self, text: str) -> tuple[str, str]:
+        """The whole rows, and the rest. Arrow would let a stray quote swallow the rows below it."""
+        if '"' not in text:
+            return text, ""
+        edge = re.escape(self.delimiter) + r"\n"
+        quoted = rf'"[^"\n]*+(?:""[^"\n]*+)*+"|"[^"]*+(?:""[^"]*+)*+"(?= *[{edge}])'
+        row = rf'[^"\n]*+(?:(?:(?<![^{edge}])(?:{quoted})|(?<=[^{edge}])")[^"\n]*+)*+\n'
+        rows = re.match(rf"(?:{row})*+", text)
+        end = rows.end() if rows else 0
+        return text[:end], text[end:]
+
+    def _without_repeated_headers(self, text: str) -> str:
+        """Files that were joined end to end repeat their header."""
+        if not self.has_header:
+            return text
+        header = self._head[self._layout.lines_above_data - 1]
+        if header not in text:
+            return text
+        text, count = re.subn(f"(?m)^{re.escape(header)}", "\n", text)
+        self.notes.update({"repeated headers": count, "blank rows": -count})
+        return text
+
+    def _parse(self, text: str, first_row: int) -> list[pa.Array]:
+        delimiter, width = self.delimiter, self._layout.width
+        if delimiter == " ":
+            text = _single_spaced(text)
+        with suppress(pa.ArrowInvalid):
+            if "```" not in text[-100:]:
+                return _parse_with_arrow(self._encode(text, first_row), delimiter, width)
+        text = re.sub(rf"(?m)^(?:[ \t\xa0\x1a{re.escape(delimiter)}]+|```.*)$", "", text)
+        try:
+            return _parse_with_arrow(self._encode(text, first_row), delimiter, width)
+        except pa.ArrowInvalid as error:
+            raise self._width_error(text, first_row, error) from None
+
+    def _width_error(self, text: str, first_row: int, cause: Exception) -> InputError:
+        delimiter, width = self.delimiter, self._layout.width
+        for number, row in enumerate(read_rows(io.StringIO(text), delimiter), first_row):
+            if row and len(row) != width:
+                where = f"{self.name}, row {number}"
+                found = f"{quote(delimiter.join(row))} has {len(row)} cells, expected {width}."
+                if len(row) > width:
+                    return InputError(f"{where}: {found} Quote each cell that holds {delimiter!r}.")
+                return InputError(
+                    f"{where}, column {quote(self.columns[len(row)])}: {found} "
+                    "The row is cut off: complete it or remove it."
+                )
+        return InputError(f"{self.name}, from row {first_row}: {quote(cause, 200)}. Check quotes.")
+
+    def _refuse_totals(self, first_column: pa.Array, rows: Rows) -> None:
+        value = first_column[-1].as_py() or ""
+        if TOTAL.fullmatch(value) and pc.index(first_column, value).as_py() == len(rows) - 1:
+            problem = "looks like a row of totals. Remove it, or move it up if it is data."
+            raise self.error(int(rows[-1]), self.columns[0], value, problem)
+
+    def _encode(self, text: str, first_row: int) -> bytes:
+        try:
+            return text.encode()
+        except UnicodeEncodeError as error:  # at a byte that could not be decoded
+            row = first_row + text.count("\n", 0, error.start)
+            byte = ord(text[error.start]) & 0xFF
+            raise self._encoding_error(f"row {row} has the byte 0x{byte:02x}") from None
+
+    def _encoding_error(self, cause: str) -> InputError:
+        return InputError(
+            f"{self.name} is not {self._encoding} text ({cause}). Name its encoding, such as "
+            "--encoding cp1252 (Excel's CSV) or --encoding utf-16 (Excel's Unicode text)."
+        )
+
+
+def _open(path: Path) -> IO[bytes]:
+    suffix = path.suffix.lower()
+    if suffix == ".xz":
+        return lzma.open(path)
+    if suffix in CODECS:
+        return pa.input_stream(path, compression=CODECS[suffix])
+    if suffix != ".zip":
+        return path.open("rb")
+    with zipfile.ZipFile(path) as archive:
+        names = [n for n in archive.namelist() if n[-1] != "/" and not Path(n).name.startswith(".")]
+        if len(names) != 1:
+            raise InputError(f"{path} holds {len(names)} files, expected one table. Unpack it.")
+        try:
+            return archive.open(names[0])
+        except RuntimeError as error:  # a password, or a method that Python lacks
+            raise InputError(f"{path} cannot be opened ({error}). Unpack it.") from error
+
+
+def _single_spaced(text: str) -> str:
+    while "  " in text:
+        text = text.replace("  ", " ")
+    return text.replace(" \n", "\n").replace("\n ", "\n").lstrip(" ")
+
+
+def _parse_with_arrow(data: bytes, delimiter: str, width: int) -> list[pa.Array]:
+    """Every column as text, and a row for every line, so that row numbers stay true."""
+    names = [str(column) for column in range(width)]
+    table = csv.read_csv(
+        pa.BufferReader(data),
+        csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+        csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False),
+        csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+
+
+def _blank(arrays: list[pa.Array]) -> np.ndarray:
+    blank = np.ones(len(arrays[0]), bool)
+    for array in arrays:
+        blank &= mask(pc.utf8_is_space(array).fill_null(True))
+        if not blank.any():
+            break
+    return blank
