@@ -1,0 +1,74 @@
+"""Dense Adam for an embedding table, at the cost of the rows that a batch touches."""
+
+import math
+from types import ModuleType
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_gnn.nn import Embedding
+
+
+class DeferredAdam:
+    """Gives the weights that `torch.optim.Adam` would, which is its reference.
+
+    Dense Adam moves every row at every step, by its momentum, and on a CPU that is bound by
+    memory. Here a row's steps without a gradient are replayed, in cache, when it is next read.
+    """
+
+    def __init__(self, table: Embedding, kernel: ModuleType) -> None:
+        self.table, self.kernel, self.steps = table, kernel, 0
+        weight = table.weight
+        # NumPy's zeros are mapped lazily, so rows that are never touched take no memory.
+        self.mean, self.square = (torch.from_numpy(np.zeros(weight.shape, "f4")) for _ in range(2))
+        self.clock = torch.zeros(len(weight), 2, dtype=torch.int64)
+        self._first = torch.zeros(len(weight), dtype=torch.int64)
+        self._schedule = np.zeros((1024, 2), np.float32)
+        self._hook = table.register_forward_pre_hook(lambda _, args: self._before_lookup(args[0]))
+        table.sparse = True
+
+    def step(self, lr: float) -> None:
+        grad, self.table.weight.grad = self.table.weight.grad, None
+        if grad is None:
+            return
+        self.steps += 1
+        if self.steps == len(self._schedule):
+            self._schedule = np.concatenate([self._schedule, self._schedule])
+        self._schedule[self.steps] = (
+            lr / (1 - self.kernel.BETA1**self.steps),
+            1 / math.sqrt(1 - self.kernel.BETA2**self.steps),
+        )
+        rows = grad._indices()[0].contiguous()
+        # The kernel sums in place, and tables that are added together share one gradient.
+        values = grad._values().clone(memory_format=torch.contiguous_format)
+        self.kernel.update(rows, values, self._first, *self._state())
+
+    def flush(self) -> None:
+        """Bring every row up to date. When this is called changes no later result."""
+        self.kernel.catch_up(torch.arange(len(self.clock)), *self._state())
+
+    def close(self) -> None:
+        self.flush()
+        self._hook.remove()
+        self.table.sparse = False
+
+    def state_dict(self) -> dict[str, Tensor]:
+        self.flush()
+        steps = torch.tensor(self.steps)
+        return {"mean": self.mean, "square": self.square, "clock": self.clock, "steps": steps}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        for name in ("mean", "square", "clock"):
+            getattr(self, name).copy_(state[name])
+        self.steps = int(state["steps"])
+        self._schedule = np.zeros((self.steps + 1024, 2), np.float32)  # no past step is needed
+
+    def _before_lookup(self, index: Tensor) -> None:
+        low, high = index.aminmax() if index.numel() else (0, 0)
+        if low < 0 or high >= len(self.clock):
+            raise IndexError(f"rows {low} to {high} are looked up in a table of {len(self.clock)}")
+        self.kernel.catch_up(index.long().flatten().contiguous(), *self._state())
+
+    def _state(self) -> tuple[object, ...]:
+        return self.steps, self._schedule, self.clock, self.table.weight, self.mean, self.square

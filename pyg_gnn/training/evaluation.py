@@ -1,0 +1,50 @@
+"""Predictions and metrics over a whole data set, shared among the ranks."""
+
+from typing import Any
+
+import torch
+from torch.nn import Module
+
+from pyg_gnn.errors import InputError
+from pyg_gnn.loaders.base import Loader
+from pyg_gnn.progress import progress
+from pyg_gnn.training import ranks
+from pyg_gnn.training.batches import as_batches, on_device
+from pyg_gnn.training.objective import Classification, Metrics, Objective, Outputs
+
+BATCH_SIZE = 2048
+
+
+def evaluate(model: Module, data: Any, objective: Objective | None = None) -> Metrics:
+    """The metrics of `model` on a data set, a loader, or the `test_mask` of one graph."""
+    objective = objective or Classification()
+    return objective.metrics(predict(model, data, objective))
+
+
+@torch.no_grad()
+def predict(model: Module, data: Any, objective: Objective | None = None) -> Outputs:
+    """The objective's outputs for all of `data`, in order, on the host."""
+    objective, device = objective or Classification(), next(model.parameters()).device
+    batches = as_batches(data, BATCH_SIZE, device, mask="test_mask")
+    if isinstance(batches, Loader):
+        plan, rank, world = batches.plan(), ranks.rank(), ranks.world_size()
+        share = plan[len(plan) * rank // world : len(plan) * (rank + 1) // world]
+        stream = map(batches.collate, progress(share, description="Scoring", unit="batch"))
+    else:
+        stream = (on_device(batch, device) for batch in batches)  # type: ignore[assignment]
+    was_training = model.training
+    model.eval()
+    try:
+        outputs = _join([objective.predict(model, batch) for batch in stream])
+    finally:
+        model.train(was_training)
+    outputs = _join([part for part in ranks.gather(outputs) if part])
+    if not outputs:
+        raise InputError("There is nothing to score: the data has no examples.")
+    return outputs
+
+
+def _join(parts: list[Outputs]) -> Outputs:
+    if len(parts) == 1:
+        return {key: tensor.cpu() for key, tensor in parts[0].items()}
+    return {key: torch.cat([part[key] for part in parts]).cpu() for key in (parts or [{}])[0]}

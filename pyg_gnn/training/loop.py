@@ -1,0 +1,184 @@
+"""The training loop."""
+
+import dataclasses
+import itertools
+import logging
+import math
+import threading
+import time
+from collections.abc import Sized
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.nn import Module
+from torch_geometric.data import Data, Dataset
+
+from pyg_gnn.errors import InputError
+from pyg_gnn.loaders.base import Loader
+from pyg_gnn.progress import progress
+from pyg_gnn.training import checkpoint as checkpoints
+from pyg_gnn.training import ranks
+from pyg_gnn.training.batches import Batches, as_batches
+from pyg_gnn.training.checkpoint import History, State
+from pyg_gnn.training.config import TrainConfig
+from pyg_gnn.training.evaluation import BATCH_SIZE, evaluate
+from pyg_gnn.training.objective import Classification, Objective
+from pyg_gnn.training.optimizer import Optimizer
+from pyg_gnn.training.seeding import reseed, seeded
+from pyg_gnn.training.step import make_step
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT_SECONDS = 1.0  # epochs quicker than this share a checkpoint
+STEPS_PER_LOSS_CHECK = 256  # reading the loss waits for the device
+
+
+def fit(
+    model: Module,
+    train: Any,
+    validation: Any = None,
+    *,
+    objective: Objective | None = None,
+    config: TrainConfig | None = None,
+    checkpoint: str | Path | None = None,
+    **settings: Any,
+) -> History:
+    """Train `model`, leave it with the weights of its best epoch, and return a row an epoch.
+
+    Args:
+        train: A data set, a loader, or one graph with a `train_mask` (and perhaps a `val_mask`).
+        validation: The same, to choose the best epoch. Without it, the last is kept.
+        objective: The loss and metrics; by default, `Classification`.
+        config: How to train. `settings` replace its fields: `fit(model, data, epochs=5)`.
+        checkpoint: A file, written after each epoch and on Ctrl-C or SIGTERM. If it exists,
+            training goes on from it.
+    """
+    config = dataclasses.replace(config or TrainConfig(), **settings)
+    device = ranks.pick_device(config.device)
+    graph = train[0] if isinstance(train, Dataset) and len(train) == 1 else train
+    if validation is None and isinstance(graph, Data) and "val_mask" in graph:
+        validation = graph
+    train = as_batches(train, config.batch_size, device, mask="train_mask", shuffle=True)
+    if not isinstance(train, Sized) or not len(train):
+        raise InputError("There is nothing to train on: expected data with a length above zero.")
+    if validation is not None:
+        validation = as_batches(validation, BATCH_SIZE, device, mask="val_mask")
+    with (
+        ranks.joined(device),
+        seeded(config.seed, device, config.deterministic),
+        checkpoints.deferred_signals(enabled=checkpoint is not None) as interrupted,
+    ):
+        ranks.copy_from_first(model.to(device))
+        with closing(Optimizer(model, config, device)) as optimizer:
+            path = None if checkpoint is None else Path(checkpoint)
+            loop = _Loop(model, objective or Classification(), optimizer, train, path, interrupted)
+            state = loop.run(validation)
+    model.load_state_dict(state.best_weights)
+    model.eval()
+    return state.history
+
+
+class _Loop:
+    def __init__(
+        self,
+        model: Module,
+        objective: Objective,
+        optimizer: Optimizer,
+        train: Batches,
+        path: Path | None,
+        interrupted: threading.Event,
+    ) -> None:
+        self.model, self.objective, self.optimizer = model, objective, optimizer
+        self.train, self.path, self.interrupted = train, path, interrupted
+        self.config = config = optimizer.config
+        resuming = path is not None and path.exists()
+        if len(set(ranks.gather(resuming))) > 1:
+            raise InputError(f"Only some ranks see {path}. Put the run on a disk that they share.")
+        self.state = checkpoints.restore(path, model, optimizer) if path and resuming else State()
+        self.step = make_step(model, objective, optimizer, train)
+        self.epoch_steps = len(train)  # type: ignore[arg-type]
+        self.all_steps = min(config.epochs * self.epoch_steps, config.max_steps or 2**62)
+        self.saved_at = -math.inf
+
+    def run(self, validation: Batches | None) -> State:
+        state, patience = self.state, self.config.patience or math.inf
+        with progress(description="Training", total=self.all_steps, unit="step") as self.bar:
+            self.bar.update(self._steps_taken())
+            while (
+                self._steps_taken() < self.all_steps
+                and len(state.history) - state.best_epoch < patience
+            ):
+                started = time.perf_counter()
+                row = {"epoch": len(state.history) + 1, "loss": self._train_epoch()}
+                if not self._is_finite(row["loss"]):
+                    self._report_divergence()
+                    break
+                row["seconds"] = time.perf_counter() - started
+                self._finish_epoch(row, validation)
+        return state
+
+    def _steps_taken(self) -> int:
+        return len(self.state.history) * self.epoch_steps + self.state.step
+
+    def _train_epoch(self) -> float:
+        """Take the epoch's remaining steps, and return its mean loss."""
+        state, step, seed = self.state, self.step, self.config.seed
+        epoch, rank = len(state.history), ranks.rank()
+        self.model.train()
+        step.total_loss.fill_(state.total_loss)
+        reseed(step.device, seed, epoch)  # every rank draws the same plan
+        items = self.train.plan() if isinstance(self.train, Loader) else self.train
+        for item in itertools.islice(items, state.step, self.all_steps - epoch * self.epoch_steps):
+            reseed(step.device, seed, epoch, state.step, rank)
+            self.optimizer.set_progress((self._steps_taken() + 0.5) / self.all_steps)
+            stopping = step(item, self.interrupted.is_set())
+            state.step += 1
+            self.bar.update()
+            if (stopping or state.step % STEPS_PER_LOSS_CHECK == 0) and step.total_loss.isnan():
+                break
+            if stopping:
+                state.total_loss = step.total_loss.item()
+                self._save()
+                raise KeyboardInterrupt
+        return step.total_loss.item() / state.step
+
+    def _is_finite(self, loss: float) -> bool:
+        self.optimizer.flush()
+        # The last step may have spoilt the weights after the last loss was computed.
+        totals = torch.stack([parameter.detach().sum() for parameter in self.model.parameters()])
+        return math.isfinite(loss) and bool(totals.isfinite().all())
+
+    def _report_divergence(self) -> None:
+        state = self.state
+        advice = (
+            f"The loss became NaN or infinite in epoch {len(state.history) + 1}. "
+            f"Lower lr (now {self.config.lr}), and look for extreme feature values."
+        )
+        if not state.history:
+            raise InputError(advice)
+        log.warning("%s The weights of epoch %d are kept.", advice, state.best_epoch)
+
+    def _finish_epoch(self, row: dict[str, float], validation: Batches | None) -> None:
+        state, quality = self.state, math.nan
+        if validation is not None:
+            ranks.copy_from_first(self.model)  # buffers such as batch statistics drift apart
+            metrics = evaluate(self.model, validation, self.objective)
+            row |= {f"validation_{name}": value for name, value in metrics.items()}
+            quality = self.objective.quality(metrics)
+        state.history.append(row)
+        state.step, state.total_loss = 0, 0.0
+        if quality > state.best_quality or state.best_quality == -math.inf:  # or nothing to go by
+            state.best_epoch = len(state.history)
+            state.best_quality = -math.inf if math.isnan(quality) else quality
+            state.best_weights = {k: v.clone() for k, v in self.model.state_dict().items()}
+        shown = itertools.islice(((k, v) for k, v in row.items() if k != "seconds"), 3)
+        self.bar.set_postfix_str(", ".join(f"{k} {v:.4g}" for k, v in shown), refresh=False)
+        if time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS:
+            self._save()
+
+    def _save(self) -> None:
+        if self.path is not None:
+            checkpoints.save(self.path, self.state, self.model, self.optimizer)
+            self.saved_at = time.monotonic()

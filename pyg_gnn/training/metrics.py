@@ -1,0 +1,61 @@
+"""Metrics of scores and labels. Those that one class cannot define are NaN."""
+
+import numpy as np
+
+NAN = float("nan")
+
+
+def auc(labels: np.ndarray, scores: np.ndarray) -> float:
+    """The area under the ROC curve; a tie counts a half."""
+    if labels.all() or not labels.any():
+        return NAN
+    return float(_share_below(np.sort(scores[labels == 0]), np.sort(scores[labels == 1])).mean())
+
+
+def auc_interval(labels: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
+    """The AUC's 95% interval: DeLong's variance, on the logit scale so that it stays in 0-1."""
+    positive, negative = np.sort(scores[labels == 1]), np.sort(scores[labels == 0])
+    if min(len(positive), len(negative)) < 2:
+        return NAN, NAN
+    wins, losses = _share_below(negative, positive), _share_below(positive, negative)
+    area = wins.mean()
+    if area in (0, 1):  # a perfect order shows no variance, however few the examples
+        return NAN, NAN
+    error = np.sqrt(wins.var(ddof=1) / len(wins) + losses.var(ddof=1) / len(losses))
+    odds = area / (1 - area) * np.exp(np.array([-1.96, 1.96]) * error / (area * (1 - area)))
+    low, high = odds / (1 + odds)
+    return float(low), float(high)
+
+
+def average_precision(labels: np.ndarray, scores: np.ndarray) -> float:
+    """The mean, over positives, of the precision at their score."""
+    positive = np.sort(scores[labels == 1])
+    if not len(positive):
+        return NAN
+    hits = len(positive) - np.searchsorted(positive, positive)
+    return float((hits / (len(scores) - np.searchsorted(np.sort(scores), positive))).mean())
+
+
+def log_loss(labels: np.ndarray, probabilities: np.ndarray) -> float:
+    right = np.where(labels == 1, probabilities, 1 - probabilities.astype(np.float64))
+    return float(-np.log(right.clip(min=1e-12)).mean())
+
+
+def calibration_error(labels: np.ndarray, probabilities: np.ndarray, bins: int = 10) -> float:
+    """The mean gap between probability and outcome, over bins of equal size."""
+    edges = np.quantile(probabilities, np.arange(1, bins) / bins)
+    gaps = np.bincount(np.searchsorted(edges, probabilities), weights=probabilities - labels)
+    return float(np.abs(gaps).sum() / len(labels))
+
+
+def f1_scores(labels: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    """`micro_f1` (the accuracy) and `macro_f1`, over the classes that occur in either array."""
+    mentions = np.bincount(np.concatenate([labels, predicted]))
+    hits = np.bincount(labels[labels == predicted], minlength=len(mentions))
+    by_class = 2 * hits[mentions > 0] / mentions[mentions > 0]
+    return {"micro_f1": float(hits.sum() / len(labels)), "macro_f1": float(by_class.mean())}
+
+
+def _share_below(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
+    below = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
+    return below / (2 * len(ordered))

@@ -1,0 +1,93 @@
+"""What a task tells the loop: a loss, predictions and metrics."""
+
+import inspect
+from abc import ABC, abstractmethod
+from functools import cache
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn import Module
+
+from pyg_gnn.training import metrics
+
+Outputs = dict[str, Tensor]
+Metrics = dict[str, float]
+
+
+class Objective(ABC):
+    @abstractmethod
+    def loss(self, model: Module, batch: Any) -> Tensor:
+        """The mean loss of the batch's examples, which ranks weight by their share of them."""
+
+    @abstractmethod
+    def predict(self, model: Module, batch: Any) -> Outputs:
+        """Tensors to be joined, along their first dimension, with those of the other batches."""
+
+    @abstractmethod
+    def metrics(self, outputs: Outputs) -> Metrics:
+        """The metrics of the joined outputs, which are on the host."""
+
+    @abstractmethod
+    def quality(self, metrics: Metrics) -> float:
+        """The number that early stopping maximises."""
+
+
+class Classification(Objective):
+    """Predicts `batch.y` from logits: one a row gives BCE and AUC; more, cross-entropy and F1.
+
+    If the batch has a boolean `loss_mask`, only those rows count.
+    """
+
+    def loss(self, model: Module, batch: Any) -> Tensor:
+        logits, target = self._logits(model, batch), batch.y.view(-1)
+        mask = getattr(batch, "loss_mask", None)
+        if mask is not None:
+            target = target * mask  # rows that do not count may hold any label
+        if logits.dim() == 1:
+            losses = F.binary_cross_entropy_with_logits(logits, target.float(), reduction="none")
+        else:
+            losses = F.cross_entropy(logits, target.long(), reduction="none")
+        return masked_mean(losses, mask)
+
+    def predict(self, model: Module, batch: Any) -> Outputs:
+        outputs = {"logits": self._logits(model, batch)}
+        if getattr(batch, "y", None) is not None:
+            outputs["y"] = batch.y.view(-1)
+        mask = getattr(batch, "loss_mask", None)
+        return outputs if mask is None else {key: rows[mask] for key, rows in outputs.items()}
+
+    def metrics(self, outputs: Outputs) -> Metrics:
+        logits, labels = outputs["logits"].float(), outputs["y"].long()
+        if logits.dim() == 1:
+            loss = F.binary_cross_entropy_with_logits(logits, labels.float())
+            return {"auc": metrics.auc(labels.numpy(), logits.numpy()), "log_loss": loss.item()}
+        scores = metrics.f1_scores(labels.numpy(), logits.argmax(1).numpy())
+        return {**scores, "log_loss": F.cross_entropy(logits, labels).item()}
+
+    def quality(self, metrics: Metrics) -> float:
+        return metrics["auc"] if "auc" in metrics else metrics["micro_f1"]
+
+    @staticmethod
+    def _logits(model: Module, batch: Any) -> Tensor:
+        logits = call_model(model, batch)
+        return logits.squeeze(1) if logits.dim() == 2 else torch.atleast_1d(logits)
+
+
+def masked_mean(losses: Tensor, mask: Tensor | None) -> Tensor:
+    """The mean over the rows in `mask`, with shapes that do not depend on it."""
+    return losses.mean() if mask is None else (losses * mask).sum() / mask.sum()
+
+
+def call_model(model: Module, batch: Any) -> Any:
+    """`model(batch)`; or, if `forward` takes `x, edge_index, ...`, those fields of the batch."""
+    names = _parameter_names(type(model))
+    if "edge_index" not in names:
+        return model(batch)
+    return model(**{name: batch[name] for name in names if name in batch and name != "ptr"})
+
+
+@cache
+def _parameter_names(kind: type[Module]) -> tuple[str, ...]:
+    return tuple(inspect.signature(kind.forward).parameters)[1:]

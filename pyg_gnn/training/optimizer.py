@@ -1,0 +1,101 @@
+"""The optimiser that a config describes, with its state as flat tensors."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+
+from pyg_gnn.nn import Embedding
+from pyg_gnn.ops.backend import find_kernel
+from pyg_gnn.training import ranks
+from pyg_gnn.training.config import TrainConfig
+from pyg_gnn.training.deferred_adam import DeferredAdam
+
+WARM_UP = 0.05  # the share of a cosine schedule in which the rate rises
+
+
+class Optimizer:
+    """A model may define `parameter_groups()`, in `torch.optim`'s form, to vary the decay."""
+
+    def __init__(self, model: Module, config: TrainConfig, device: torch.device) -> None:
+        self.config, self.lr = config, config.lr
+        grouped = getattr(model, "parameter_groups", None)
+        self.tables = [] if grouped else _deferred_tables(model, config)
+        deferred = {table.table.weight for table in self.tables}
+        self.parameters = [p for p in model.parameters() if p.requires_grad and p not in deferred]
+        options: dict[str, Any] = {"lr": self.lr, "weight_decay": config.weight_decay}
+        self._device_lr = None
+        if device.type == "cuda":  # a captured step reads the rate from the device
+            options["lr"] = self._device_lr = torch.tensor(self.lr, device=device)
+            options |= {} if config.optimizer == "sgd" else {"capturable": True}
+        kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}
+        groups = grouped() if grouped else [{"params": self.parameters}]
+        self.dense = kind[config.optimizer](groups, fused=True, **options)
+
+    def set_progress(self, done: float) -> None:
+        """Follow the schedule; `done` is the share of training behind us, from 0 to 1."""
+        if self.config.schedule == "constant":
+            return
+        self.lr = self.config.lr * min(1, done / WARM_UP) * (1 + math.cos(math.pi * done)) / 2
+        if self._device_lr is not None:
+            self._device_lr.fill_(self.lr)
+            return
+        for group in self.dense.param_groups:
+            group["lr"] = self.lr
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters:
+            parameter.grad = None
+
+    def step(self) -> None:
+        self.dense.step()
+        for table in self.tables:
+            table.step(self.lr)
+
+    def flush(self) -> None:
+        """Make the model's weights current, for readers other than its `forward`."""
+        for table in self.tables:
+            table.flush()
+
+    def close(self) -> None:
+        self.zero_grad()
+        for table in self.tables:
+            table.close()
+
+    def state_dict(self) -> dict[str, Tensor]:
+        parts = {f"dense{i}": state for i, state in self.dense.state_dict()["state"].items()}
+        parts |= {f"table{i}": table.state_dict() for i, table in enumerate(self.tables)}
+        return {
+            f"{part}.{name}": value
+            for part, state in parts.items()
+            for name, value in state.items()
+            if value is not None
+        }
+
+    def load_state_dict(self, tensors: dict[str, Tensor]) -> None:
+        parts: dict[str, dict[str, Tensor]] = {}
+        for key, tensor in tensors.items():
+            part, name = key.split(".")
+            parts.setdefault(part, {})[name] = tensor.clone()
+        for i, table in enumerate(self.tables):
+            table.load_state_dict(parts.pop(f"table{i}"))
+        state = {int(part.removeprefix("dense")): value for part, value in parts.items()}
+        self.dense.load_state_dict({**self.dense.state_dict(), "state": state})
+        if self._device_lr is not None:  # loading copied it
+            for group in self.dense.param_groups:
+                group["lr"] = self._device_lr
+
+
+def _deferred_tables(model: Module, config: TrainConfig) -> list[DeferredAdam]:
+    # Decay moves rows that have no momentum, and ranks exchange dense gradients.
+    if config.optimizer == "sgd" or config.weight_decay or ranks.world_size() > 1:
+        return []
+    return [
+        DeferredAdam(table, kernel)
+        for table in model.modules()
+        if isinstance(table, Embedding)
+        and table.weight.requires_grad
+        and (kernel := find_kernel("deferred_adam", table.weight, among=("cpu",)))
+    ]
