@@ -1,0 +1,150 @@
+"""The report of a node classifier: the confusion matrix, F1 by class, and a map."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pyg_gnn.report.charts import BLUE, GREY, ORANGE, PALETTE, bar, label, legend, svg
+from pyg_gnn.report.page import Markup, card, grid, note, shorten, table, tag
+from pyg_gnn.report.projection import project
+from pyg_gnn.report.summary import RunSummary, write_report
+
+MAX_MATRIX_CLASSES = 12
+MAX_LISTED_CLASSES = 50
+MAX_MAP_NODES = 1000
+OTHERS = "All others"
+
+
+def write_node_report(
+    path: str | Path,
+    summary: RunSummary,
+    labels: np.ndarray,
+    predicted: np.ndarray,
+    class_names: Sequence[str],
+    embeddings: np.ndarray,
+) -> None:
+    """Write the page.
+
+    `labels` [n] and `predicted` [n] are positions in `class_names`, and `embeddings` is [n, d],
+    all of the split `summary.plotted`. A node with a negative label is left out.
+    """
+    known = np.flatnonzero(np.asarray(labels) >= 0)
+    if not len(known):
+        lead = f"There are no labelled {summary.plotted} nodes."
+        write_report(path, summary, lead, note("The charts need labelled nodes."))
+        return
+    labels, predicted = np.asarray(labels)[known], np.asarray(predicted)[known]
+
+    # From here on, a class is its rank by size: the charts have room only for the largest.
+    sizes = np.bincount(labels, minlength=len(class_names))
+    used = np.flatnonzero(sizes + np.bincount(predicted, minlength=len(sizes)))
+    order = used[np.argsort(-sizes[used], kind="stable")]
+    rank = np.zeros(len(sizes), np.int64)
+    rank[order] = np.arange(len(order))
+    labels, predicted, names = rank[labels], rank[predicted], [str(class_names[c]) for c in order]
+
+    shown = np.random.default_rng(0).choice(len(known), min(len(known), MAX_MAP_NODES), False)
+    write_report(
+        path,
+        summary,
+        f"{(labels == predicted).mean():.1%} of the {len(labels):,} {summary.plotted} nodes get "
+        f"the right class. The largest class holds {(labels == 0).mean():.1%}.",
+        grid(
+            _confusion(labels, predicted, names),
+            _map(np.asarray(embeddings)[known[shown]], labels[shown], names, len(labels)),
+        ),
+        _by_class(labels, predicted, names),
+    )
+
+
+def _largest(names: list[str], room: int) -> list[str]:
+    return names if len(names) <= room else [*names[: room - 1], OTHERS]
+
+
+def _confusion(labels: np.ndarray, predicted: np.ndarray, all_names: list[str]) -> Markup:
+    names = _largest(all_names, MAX_MATRIX_CLASSES)
+    size = len(names)
+    pairs = labels.clip(max=size - 1) * size + predicted.clip(max=size - 1)
+    counts = np.bincount(pairs, minlength=size * size).reshape(size, size)
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+    left, side, below = 132, 324, 100
+    cell = side / size
+    shapes = []
+    for position, name in enumerate(names):
+        middle, text = (position + 0.5) * cell, (shorten(name, 18), tag("title", name))
+        turn = f"translate({left + middle:.0f} {side + 10}) rotate(-45)"
+        shapes.append(tag("g", label(text[0], left - 6, middle, "end"), text[1]))
+        shapes.append(tag("g", label(text[0], 0, 0, "end"), text[1], transform=turn))
+    for (row, column), count in np.ndenumerate(counts):
+        x, y, share = left + column * cell, row * cell, shares[row, column]
+        mixed = size < len(all_names) and row == column == size - 1  # right and wrong alike
+        colour = GREY if mixed else BLUE if row == column else ORANGE
+        style = f"fill:{colour};fill-opacity:{share**0.7:.2f}"
+        ink = "on-colour" if share > 0.6 else "ink"
+        shapes.append(
+            tag(
+                "g",
+                tag("title", f"{names[row]} taken for {names[column]}: {count:,} ({share:.1%})"),
+                tag("rect", x=x, y=y, width=cell, height=cell, class_="rule", style=style),
+                label(_compact(int(count)), x + cell / 2, y + cell / 2, class_=ink),
+            )
+        )
+    return card(
+        "Confusion matrix",
+        svg(left + side + 4, side + below, "Confusion matrix", *shapes),
+        caption="A row is a true class and a column a predicted one. Shade is the row's share.",
+    )
+
+
+def _compact(count: int) -> str:
+    """Three or four characters, so that it fits a cell."""
+    for unit, suffix in ((1e6, "M"), (1e3, "k")):
+        if count >= unit * 0.9995:
+            return f"{count / unit:.{int(count < 9.95 * unit)}f}{suffix}"
+    return str(count or "")
+
+
+def _map(embeddings: np.ndarray, labels: np.ndarray, names: list[str], total: int) -> Markup:
+    keys = _largest(names, len(PALETTE) + 1)
+    colours = [*PALETTE, GREY]
+    width, height, margin = 460, 370, 8
+    places = project(embeddings) * [width - 2 * margin, height - 2 * margin] + margin
+    dots = (
+        tag(
+            "circle",
+            tag("title", shorten(names[rank], 60)),
+            cx=x,
+            cy=y,
+            r=3,
+            fill=colours[min(rank, len(PALETTE))],
+        )
+        for (x, y), rank in zip(places, labels, strict=True)
+    )
+    sample = f"{len(labels):,} of the {total:,}" if len(labels) < total else f"the {total:,}"
+    return card(
+        "Map of the embeddings",
+        svg(width, height, "Map of the embeddings", tag("g", *dots, fill_opacity=0.8)),
+        legend(zip(keys, colours, strict=False)),
+        caption=f"t-SNE of {sample} nodes, by true class. Close dots are alike to the model; "
+        "long distances mean nothing.",
+    )
+
+
+def _by_class(labels: np.ndarray, predicted: np.ndarray, names: list[str]) -> Markup:
+    true, said, right = (
+        np.bincount(classes, minlength=len(names))
+        for classes in (labels, predicted, labels[labels == predicted])
+    )
+    with np.errstate(invalid="ignore"):
+        precision, recall, f1 = right / said, right / true, 2 * right / (true + said)
+    rows = (
+        (name, true[c], precision[c], recall[c], bar(0, f1[c], f"{f1[c]:.4f}"))
+        for c, name in enumerate(names[:MAX_LISTED_CLASSES])
+    )
+    cut = len(names) > MAX_LISTED_CLASSES
+    return card(
+        "F1 by class",
+        table(rows, header=["Class", "Nodes", "Precision", "Recall", "F1"]),
+        caption=f"The {MAX_LISTED_CLASSES} largest of {len(names):,} classes." if cut else "",
+    )

@@ -1,0 +1,114 @@
+"""The parts that the reports of both tasks share."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pyg_gnn.report.charts import PALETTE, Line, line_chart
+from pyg_gnn.report.page import Markup, card, grid, note, section, table, write_page
+
+WORDS = {"auc": "AUC", "f1": "F1", "roc": "ROC", "recsys": "RecSys", "jaccard": "Jaccard"}
+MAX_VALIDATION_CURVES = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSummary:
+    """What a finished run has to say, whatever its task."""
+
+    title: str
+    data: Mapping[str, int | str]  # what was read and what was left out
+    split: Mapping[str, int]
+    settings: Mapping[str, Any]  # nested
+    history: list[dict[str, float]]  # epoch, loss, seconds and validation_<metric>
+    results: Mapping[str, Mapping[str, float]]  # such as "test" -> {"auc": 0.87}
+    plotted: str  # the split that the task's own charts show
+
+
+def write_report(path: str | Path, summary: RunSummary, lead: str, *charts: Markup) -> None:
+    """The page of a run, around the `charts` of its task."""
+    total = sum(summary.split.values()) or 1
+    split = ((name, size, f"{size / total:.0%}") for name, size in summary.split.items())
+    write_page(
+        path,
+        summary.title,
+        lead,
+        section("Results", _results(summary.results)),
+        section(f"The {summary.plotted} split", *charts),
+        section("Training", _learning_curves(summary.history)),
+        section(
+            "Data and settings",
+            grid(
+                card("Read and left out", table(summary.data.items())),
+                card("Split", table(split)),
+            ),
+            _settings(summary.settings),
+        ),
+    )
+
+
+def metric_name(key: str) -> str:
+    name = " ".join(WORDS.get(word, word) for word in key.split("_"))
+    return name[:1].upper() + name[1:]
+
+
+def _results(results: Mapping[str, Mapping[str, float]]) -> Markup:
+    metrics = dict.fromkeys(key for row in results.values() for key in row)
+    if not metrics:
+        return note("Nothing was held out, so nothing was measured.")
+    rows = ([metric_name(key), *(row.get(key) for row in results.values())] for key in metrics)
+    return card("Metrics", table(rows, header=["", *results]))
+
+
+def _learning_curves(history: list[dict[str, float]]) -> Markup:
+    if not history:
+        return note("No epoch was run.")
+    epochs = [row.get("epoch", number) for number, row in enumerate(history, 1)]
+
+    def lines(keys: list[str]) -> list[Line]:
+        return [
+            Line(
+                metric_name("training_loss" if key == "loss" else key),
+                epochs,
+                [row.get(key, float("nan")) for row in history],
+                colour,
+                dots=len(history) <= 30,
+            )
+            for key, colour in zip(keys, PALETTE, strict=False)
+        ]
+
+    keys = list(dict.fromkeys(key for row in history for key in row))
+    losses = [key for key in keys if key.endswith("loss")]
+    scores = [key for key in keys if key.startswith("validation_") and key not in losses]
+    # Only shares go on one axis: a count or a sum beside them would flatten them.
+    scores = [key for key in scores if all(not abs(row.get(key) or 0) > 1 for row in history)]
+    scores = scores[:MAX_VALIDATION_CURVES]
+    seconds = sum(row.get("seconds", 0) for row in history)
+    cards = [
+        card(
+            "Loss",
+            line_chart(lines(losses), "Epoch", "Loss"),
+            caption=f"{len(history):,} epoch{'s' * (len(history) > 1)} in {seconds:,.1f} s.",
+        )
+    ]
+    if scores:
+        name = metric_name(scores[0]) if len(scores) == 1 else "Score"
+        cards.append(card("Validation", line_chart(lines(scores), "Epoch", name)))
+    return grid(*cards)
+
+
+def _settings(settings: Mapping[str, Any]) -> Markup | None:
+    rows = list(_flatten(settings))
+    half = (len(rows) + 1) // 2
+    return card("Settings", grid(table(rows[:half]), table(rows[half:]))) if rows else None
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Keys and values as `--set` takes them."""
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and value:
+            yield from _flatten(value, f"{prefix}{key}.")
+        elif isinstance(value, bool) or value is None:
+            yield f"{prefix}{key}", "null" if value is None else str(value).lower()
+        else:
+            yield f"{prefix}{key}", str(list(value) if isinstance(value, tuple) else value)
