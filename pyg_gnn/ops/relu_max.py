@@ -25,7 +25,9 @@ def relu_max(matrix: CSR, x: Tensor, active: Tensor | None = None) -> Tensor:
     if kernel is None:
         x = x.relu() if active is None else x.relu() * active[:, None]
         return first_max(x, matrix.row, matrix.col, matrix.num_rows)
-    return _ReluMax.apply(x, matrix, active, kernel)
+    if x.requires_grad and torch.is_grad_enabled():
+        return _ReluMax.apply(x, matrix, active, kernel)
+    return _forward(x, matrix, active, kernel, None)
 
 
 def first_max(x: Tensor, row: Tensor, col: Tensor, num_rows: int) -> Tensor:
@@ -39,16 +41,22 @@ def first_max(x: Tensor, row: Tensor, col: Tensor, num_rows: int) -> Tensor:
     return torch.cat([x, x.new_zeros(1, x.shape[1])]).gather(0, winner)
 
 
+def _forward(
+    x: Tensor, matrix: CSR, active: Tensor | None, kernel: ModuleType, winner: Tensor | None
+) -> Tensor:
+    out = x.new_empty(matrix.num_rows, x.shape[1])
+    active = x.new_ones(x.shape[0], dtype=torch.bool) if active is None else active.contiguous()
+    kernel.forward(matrix.rowptr, matrix.col, active, x.contiguous(), winner, out)
+    return out
+
+
 class _ReluMax(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, x: Tensor, matrix: CSR, active: Tensor | None, kernel: ModuleType
     ) -> Tensor:
-        out = x.new_empty(matrix.num_rows, x.shape[1])
-        winner = torch.empty_like(out, dtype=torch.int32)  # -1 where the ReLU's zero wins
-        if active is None:
-            active = x.new_ones(x.shape[0], dtype=torch.bool)
-        kernel.forward(matrix.rowptr, matrix.col, active.contiguous(), x.contiguous(), out, winner)
+        winner = x.new_empty(matrix.num_rows, x.shape[1], dtype=torch.int32)  # -1: the ReLU's zero
+        out = _forward(x, matrix, active, kernel, winner)
         ctx.matrix, ctx.kernel = matrix, kernel
         ctx.save_for_backward(winner)
         return out

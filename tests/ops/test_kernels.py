@@ -1,6 +1,5 @@
 """Each kernel against its reference, under signed random upstream gradients."""
 
-import importlib
 import math
 
 import pytest
@@ -21,6 +20,8 @@ def run(backend, name, operator, *inputs):
     with use_backend(backend), trace_backends() as ran:
         outputs = operator(*inputs)
     assert (name, backend) in ran
+    with use_backend(backend), torch.no_grad():
+        assert_close(operator(*inputs), outputs)
     outputs = outputs if isinstance(outputs, tuple) else (outputs,)
     torch.manual_seed(0)
     sum((y * torch.randn_like(y)).sum() for y in outputs if y.requires_grad).backward()
@@ -115,18 +116,33 @@ def test_topk_keeps_the_exact_share_and_the_first_of_equals(kernels):
     assert kept.tolist() == [i < math.ceil(4 * n / 5) for n in sizes for i in range(n)]
 
 
-@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN")
-def test_linear_through_onednn(monkeypatch):
-    module = importlib.import_module("pyg_gnn.ops.linear")
-    results = []
-    for prefer in (True, False):
-        monkeypatch.setattr(module, "PREFER_ONEDNN", prefer)
-        torch.manual_seed(0)
-        inputs = [torch.randn(s, requires_grad=True) for s in ((999, 96), (128, 96), (128,))]
-        out = linear(*inputs)
-        assert ("Addmm" in out.grad_fn.name()) != prefer
-        results.append([out, *torch.autograd.grad(out, inputs, torch.randn_like(out))])
-    assert_close(*results, atol=1e-3, rtol=1e-4)
+@pytest.mark.parametrize("onednn", [False, torch.backends.mkldnn.is_available()])
+@given(
+    seeds,
+    st.lists(st.sampled_from([64, 128, 100]), min_size=1, max_size=2),
+    st.sampled_from([64, 192, 70]),
+    st.sampled_from([0.0, 0.2, 1.0]),
+    st.booleans(),
+)
+def test_linear(monkeypatch, onednn, seed, widths, out, density, relu):
+    monkeypatch.setattr("pyg_gnn.ops.cpu.linear.ONEDNN", onednn)
+    torch.manual_seed(seed)
+    rows = 1025 + seed % 200
+    # Whole numbers sum exactly in any order, so both sides rectify the same values.
+    parts = [torch.randint(-3, 4, (rows, w)) * (torch.rand(rows, w) < density) for w in widths]
+    weight, bias = torch.randint(-3, 4, (out, sum(widths))), torch.randint(-30, 4, (out,))
+
+    def layer(weight, bias, *parts):
+        return linear(parts, weight, bias, relu=relu)
+
+    job = "linear", layer, *(x.float() for x in (weight, bias, *parts))
+    assert_close(run("cpu", *job), run("reference", *job), atol=2e-3, rtol=1e-4)
+
+
+def test_linear_skips_zeros():
+    weight = torch.ones(64, 64).index_fill(1, torch.tensor(0), torch.inf).requires_grad_()
+    x = torch.eye(64)[[1] * 2000]  # a library would multiply the infinity by zero
+    assert linear(x, weight).eq(1).all()
 
 
 def test_other_precisions_take_the_reference():

@@ -36,7 +36,10 @@ def launch(kernel: Callable[..., Any], *args: Any) -> Any:
 
 def as_arrays(*args: Any) -> list[Any]:
     """`args`, with each tensor seen as a NumPy array over the same memory."""
-    return [arg.numpy(force=True) if isinstance(arg, Tensor) else arg for arg in args]
+    return [
+        (arg.detach() if arg.requires_grad else arg).numpy() if isinstance(arg, Tensor) else arg
+        for arg in args
+    ]
 
 
 @serial

@@ -8,7 +8,7 @@ from pyg_gnn.ops.cuda.launch import gather_rows, launch_rows, row_tile
 
 @triton.jit(do_not_specialize=["num_rows"])
 def _forward(
-    rowptr, col, active, x, out, winner, num_rows, channels,
+    rowptr, col, active, x, winner, out, num_rows, channels,
     ROWS: tl.constexpr, EDGES: tl.constexpr, CHANNELS: tl.constexpr,
 ):  # fmt: skip
     _, start, end, channel, place, inside = row_tile(rowptr, num_rows, channels, ROWS, CHANNELS)
@@ -32,7 +32,8 @@ def _forward(
         holder = tl.where(wins, first, holder)
         done += EDGES
     tl.store(out + place, best + poison, inside)
-    tl.store(winner + place, holder, inside)
+    if winner is not None:
+        tl.store(winner + place, holder, inside)
 
 
 @triton.jit(do_not_specialize=["num_rows"])

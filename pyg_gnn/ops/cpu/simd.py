@@ -1,0 +1,95 @@
+"""A Numba type for `LANES` floats that stay in vector registers across a loop.
+
+Numba vectorises loops over memory, but keeps no array in registers. LLVM splits this type into
+whatever registers the processor has. Arrays are addressed flat, with no bounds check.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+from numba.extending import models, register_model
+
+LANES = 64
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+_lanes = _Lanes()
+intrinsic: Any = extending.intrinsic  # its type hints keep the first parameter, which calls omit
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), _VECTOR.as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), align=4)
+
+    return _lanes(array, types.int64), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args), align=4)
+
+    return types.void(array, types.int64, _lanes), emit
+
+
+@intrinsic
+def add_scaled(_: Any, total: Any, scale: Any, value: Any) -> Any:
+    """`total + scale * value`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.insert_element(_VECTOR(None), args[1], ir.IntType(32)(0))
+        scales = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+        fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
+        return builder.call(fused, [scales, args[2], args[0]])
+
+    return _lanes(_lanes, types.float32, _lanes), emit
+
+
+@intrinsic
+def at_least(_: Any, value: Any, floor: Any) -> Any:
+    """The larger of the two in each lane; NaN stays."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args), args[1], args[0])
+
+    return _lanes(_lanes, _lanes), emit
+
+
+@intrinsic
+def nonzero_bits(_: Any, value: Any) -> Any:
+    """An integer whose bit `i` says whether lane `i` is not zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(builder.fcmp_unordered("!=", args[0], _VECTOR(None)), ir.IntType(64))
+
+    return types.int64(_lanes), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest bit set; there must be one."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), emit
