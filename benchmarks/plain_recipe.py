@@ -49,7 +49,7 @@ class PlainTopKNet(nn.Module):
 
 
 def graphs_by_groupby(clicks_path: Path, buys_path: Path) -> list[Data]:
-    """Files to graphs as the tutorial goes about it: one pandas group, and one object, a session."""
+    """Files to graphs as in the tutorial: a pandas group, and an object, for each session."""
     from sklearn.preprocessing import LabelEncoder
 
     clicks = pd.read_csv(clicks_path, names=["session", "time", "item", "category"], dtype={3: str})

@@ -1,6 +1,8 @@
 """Parts of a click log, and its form in the cache."""
 
 import dataclasses
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,9 @@ import torch
 
 from pyg_gnn.io.click_log import ClickLog, Purchases
 from pyg_gnn.io.tensors import Tensors, pack_text, unpack_text
+from pyg_gnn.progress import progress
 
+CHUNK_CLICKS = 1 << 19
 _TEXT = ("session_ids", "item_ids", "category_ids")
 _PER_CLICK = ("item", "category", "time")
 _PURCHASES = tuple(field.name for field in dataclasses.fields(Purchases))
@@ -44,6 +48,17 @@ def take_clicks(log: ClickLog, sessions: np.ndarray, rows: np.ndarray, ptr: np.n
         purchases=purchases,
         **{name: _take(getattr(log, name), rows) for name in _PER_CLICK},
     )
+
+
+def chunks(log: ClickLog) -> Iterator[ClickLog]:
+    """The log in order, in parts of whole sessions and about `CHUNK_CLICKS` clicks."""
+    if len(log.item) <= CHUNK_CLICKS:
+        yield log
+        return
+    cuts = np.searchsorted(log.click_ptr, np.arange(0, len(log.item), CHUNK_CLICKS))
+    cuts = np.unique(np.append(cuts, len(log.session_ids)))
+    for first, last in progress(list(pairwise(cuts)), description="Scoring", unit="chunk"):
+        yield take_sessions(log, np.arange(first, last))
 
 
 def pack_log(log: ClickLog) -> Tensors:

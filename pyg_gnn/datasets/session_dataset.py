@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import torch
 from torch import Tensor
@@ -19,12 +18,10 @@ from pyg_gnn.errors import InputError
 from pyg_gnn.io.cache import cached, fingerprint
 from pyg_gnn.io.click_log import ClickLog
 from pyg_gnn.io.download import fetch_yoochoose
-from pyg_gnn.io.events import read_events
+from pyg_gnn.io.events import Source, read_events
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.tensors import Meta, Tensors
 from pyg_gnn.progress import working
-
-Source = str | Path | pd.DataFrame
 
 CACHE_VERSION = 1  # raise it whenever the same files would give other arrays
 NODE_FIELDS = ("x", "category", "features", "bought")
@@ -95,6 +92,13 @@ class SessionDataset(InMemoryDataset):
         return spans(ptr[positions], ptr[positions + 1] - ptr[positions])[0]
 
     @property
+    def node_mask(self) -> np.ndarray:
+        """The same as a mask, which takes an eighth of the memory but forgets order and repeats."""
+        chosen = np.zeros(self.len(), bool)
+        chosen[self.positions] = True
+        return np.repeat(chosen, np.diff(self.node_ptr.numpy()))
+
+    @property
     def session_ids(self) -> pa.LargeStringArray:
         ids = self.click_log.session_ids
         return ids if self._indices is None else ids.take(self._indices)
@@ -132,11 +136,15 @@ class SessionDataset(InMemoryDataset):
             ends = [
                 round(e * len(self)) if isinstance(e, float) else e for e in (idx.start, idx.stop)
             ]
-            idx = slice(*ends, idx.step)
+            idx = slice(ends[0], ends[1], idx.step)
         else:
             idx = np.asarray(idx, dtype=None if len(idx) else np.int64).ravel()
+        return self.at(self.positions[idx])
+
+    def at(self, positions: np.ndarray) -> Self:
+        """The subset with these `positions`."""
         subset = copy.copy(self)
-        subset._indices = np.ascontiguousarray(self.positions[idx])
+        subset._indices = np.ascontiguousarray(positions)
         return subset
 
     def copy(self, idx: Any = None) -> "SessionDataset":

@@ -55,7 +55,10 @@ def build_graphs(log: ClickLog) -> dict[str, Tensor]:
         wide[0][:, :12].log1p_()
         wide[1][:, :4].log1p_()
         features[nodes], context[first:last] = wide
-    arrays = {"node_ptr": node_ptr, "edge_ptr": ptr - np.arange(num_sessions + 1)}
+    arrays: dict[str, np.ndarray] = {
+        "node_ptr": node_ptr,
+        "edge_ptr": ptr - np.arange(num_sessions + 1),
+    }
     arrays |= {"x": x, "category": category, "edge_index": edge_index}
     arrays |= {"y": purchases.bought} if purchases else {}
     arrays |= {"bought": bought} if has_items else {}

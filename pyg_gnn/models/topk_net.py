@@ -1,10 +1,12 @@
 """The session classifier of the PyG RecSys tutorial."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
-from pyg_gnn.nn import Embedding, Linear, SAGEConv, TopKPooling
+from pyg_gnn.nn import Dropout, Embedding, Linear, SAGEConv, TopKPooling
 from pyg_gnn.ops import Graph
 
 
@@ -25,13 +27,13 @@ class TopKNet(nn.Module):
         super().__init__()
         self.embedding = Embedding(num_items, hidden)
         self.convs = nn.ModuleList(SAGEConv(hidden, hidden) for _ in range(layers))
-        self.pools = nn.ModuleList(TopKPooling(hidden, ratio) for _ in range(layers))
+        self.pools: Any = nn.ModuleList(TopKPooling(hidden, ratio) for _ in range(layers))
         self.head = nn.Sequential(
             Linear(2 * hidden, hidden),
             nn.ReLU(inplace=True),
             Linear(hidden, hidden // 2),
             nn.ReLU(inplace=True),
-            nn.Dropout(dropout),
+            Dropout(dropout),
             Linear(hidden // 2, 1),
         )
         with torch.no_grad():

@@ -59,7 +59,7 @@ def restore(path: Path, model: Module, optimizer: Optimizer) -> State:
 
 @contextmanager
 def deferred_signals(enabled: bool) -> Iterator[threading.Event]:
-    """Turn Ctrl-C and SIGTERM into a flag, to be read between steps. A second Ctrl-C acts at once."""
+    """Turn Ctrl-C and SIGTERM into a flag to read between steps. A second Ctrl-C acts at once."""
     asked = threading.Event()
     if not enabled or threading.current_thread() is not threading.main_thread():
         yield asked

@@ -12,7 +12,7 @@ from pyg_gnn.training import ranks
 from pyg_gnn.training.batches import as_batches, on_device
 from pyg_gnn.training.objective import Classification, Metrics, Objective, Outputs
 
-BATCH_SIZE = 2048
+BATCH_SIZE = 4096
 
 
 def evaluate(model: Module, data: Any, objective: Objective | None = None) -> Metrics:

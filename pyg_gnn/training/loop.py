@@ -86,7 +86,7 @@ class _Loop:
         model: Module,
         objective: Objective,
         optimizer: Optimizer,
-        train: Batches,
+        train: Any,
         path: Path | None,
         interrupted: threading.Event,
     ) -> None:
@@ -98,7 +98,7 @@ class _Loop:
             raise InputError(f"Only some ranks see {path}. Put the run on a disk that they share.")
         self.state = checkpoints.restore(path, model, optimizer) if path and resuming else State()
         self.step = make_step(model, objective, optimizer, train)
-        self.epoch_steps = len(train)  # type: ignore[arg-type]
+        self.epoch_steps = len(train)
         self.all_steps = min(config.epochs * self.epoch_steps, config.max_steps or 2**62)
         self.saved_at = -math.inf
 

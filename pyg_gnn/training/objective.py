@@ -2,6 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -82,12 +83,12 @@ def masked_mean(losses: Tensor, mask: Tensor | None) -> Tensor:
 
 def call_model(model: Module, batch: Any) -> Any:
     """`model(batch)`; or, if `forward` takes `x, edge_index, ...`, those fields of the batch."""
-    names = _parameter_names(type(model))
+    names = _parameter_names(type(model).forward)
     if "edge_index" not in names:
         return model(batch)
     return model(**{name: batch[name] for name in names if name in batch and name != "ptr"})
 
 
 @cache
-def _parameter_names(kind: type[Module]) -> tuple[str, ...]:
-    return tuple(inspect.signature(kind.forward).parameters)[1:]
+def _parameter_names(forward: Callable[..., Any]) -> tuple[str, ...]:
+    return tuple(inspect.signature(forward).parameters)[1:]

@@ -107,7 +107,7 @@ class RunFolder:
     def save(
         self, weights: Tensors, vocabularies: Tensors, meta: Meta, metrics: dict[str, Any]
     ) -> Path | None:
-        """Write the trained model. Returns the report's path, on the one rank that should write it."""
+        """Write the trained model. Returns the report's path on the one rank that writes."""
         if self.path is None or ranks.rank() > 0:
             return None
         save_tensors(self.path / VOCABULARIES, vocabularies, {})

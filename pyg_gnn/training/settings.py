@@ -104,8 +104,9 @@ def _convert(hint: Any, value: Any) -> Any:
     elif hint is str and isinstance(value, str | Path | int):
         return str(value)
     elif hint in (int, float) and not isinstance(value, bool):
-        if hint is float or float(value).is_integer():
-            return hint(float(value))
+        number = float(value)  # YAML reads 1e-3 as text
+        if hint is float or number.is_integer():
+            return hint(number)
     raise TypeError
 
 

@@ -1,0 +1,3 @@
+from pyg_gnn.cli import main
+
+main()

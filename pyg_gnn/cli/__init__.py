@@ -1,0 +1,28 @@
+"""The `pyg-gnn` command: flags in, messages out. torch is imported only once there is work."""
+
+import sys
+
+import typer
+
+from pyg_gnn.cli import nodes, sessions
+from pyg_gnn.errors import InputError
+
+app = typer.Typer(
+    help="Graph networks for two questions: will this session buy, and what class is this node?",
+    epilog="\b\nExamples:\n  pyg-gnn sessions train\n  pyg-gnn nodes train --data cora",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.add_typer(sessions.app, name="sessions")
+app.add_typer(nodes.app, name="nodes")
+
+
+def main(args: list[str] | None = None) -> None:
+    try:
+        app(args, prog_name="pyg-gnn")
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

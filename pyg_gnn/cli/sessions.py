@@ -1,0 +1,149 @@
+"""`pyg-gnn sessions ...`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from pyg_gnn.cli import flags
+from pyg_gnn.cli.messages import resumable, say, say_metrics, say_next, say_notes
+from pyg_gnn.io.atomic import refuse_existing
+
+app = typer.Typer(help="Will a session buy, and which items?", no_args_is_help=True)
+
+_CLICKS = Option(metavar="FILE", help="A table of clicks, or of all events.")
+Clicks = Annotated[Path, _CLICKS]
+Buys = Annotated[Path | None, Option(metavar="FILE", help="A table of purchases.")]
+
+
+@app.command(
+    epilog="\b\nExamples:\n"
+    "  pyg-gnn sessions train --clicks clicks.csv --buys buys.csv --out runs/shop\n"
+    "  pyg-gnn sessions train --config recsys-tutorial --data yoochoose"
+)
+def train(
+    data: Annotated[
+        str | None,
+        Option(metavar="demo|yoochoose|DIR", help="Default: demo, a generated shop."),
+    ] = None,
+    clicks: Annotated[Path | None, _CLICKS] = None,
+    buys: Buys = None,
+    split: Annotated[str | None, Option(metavar="time|random", help="Default: time.")] = None,
+    live: Annotated[bool, Option("--live", help="Learn to score unfinished sessions.")] = False,
+    config: flags.Config = None,
+    out: flags.RunOut = None,
+    epochs: flags.Epochs = None,
+    batch_size: flags.BatchSize = None,
+    seed: flags.Seed = None,
+    device: flags.Device = None,
+    val_fraction: flags.ValFraction = None,
+    test_fraction: flags.TestFraction = None,
+    resume: flags.Resume = False,
+    overwrite: flags.Overwrite = False,
+    pairs: flags.Set = None,
+    column: flags.Column = None,
+    encoding: flags.Encoding = None,
+    date_order: flags.DateOrder = None,
+) -> None:
+    """Train a model and write a run folder."""
+    settings = flags.settings(
+        pairs, column, data=data, clicks=clicks, buys=buys, split=split, live=live or None,
+        epochs=epochs, batch_size=batch_size, seed=seed, device=device, val_fraction=val_fraction,
+        test_fraction=test_fraction, encoding=encoding, date_order=date_order,
+    )  # fmt: skip
+    out = flags.run_path("sessions", out, resume)
+    with resumable("sessions", out):
+        model = flags.load_task("sessions").train(
+            config=config, out=out, resume=resume, overwrite=overwrite, settings=settings
+        )
+    say_notes(model.metrics["data"])
+    sizes = ", ".join(f"{size:,} {name}" for name, size in model.metrics["split"].items())
+    say(f"{model.config.split} split, seed {model.config.seed}: {sizes}")
+    say_metrics({name: model.metrics[name] for name in ("train", "validation", "test")})
+    say_next(out, "sessions", "predict", out, "--clicks", "CLICKS", "--out", "scores.csv")
+
+
+@app.command(
+    epilog="\b\nExample:\n"
+    "  pyg-gnn sessions predict runs/shop --clicks new.csv --out scores.csv --items-out items.csv"
+)
+def predict(
+    run: flags.Run,
+    clicks: Clicks,
+    out: Annotated[Path, Option(metavar="FILE", help="For session_id,score.")],
+    items_out: Annotated[
+        Path | None, Option(metavar="FILE", help="For session_id,item_id,score.")
+    ] = None,
+    solution_out: Annotated[
+        Path | None, Option(metavar="FILE", help="For a RecSys 2015 solution.")
+    ] = None,
+    device: flags.Device = None,
+    overwrite: flags.Overwrite = False,
+    pairs: flags.Set = None,
+    column: flags.Column = None,
+    encoding: flags.Encoding = None,
+    date_order: flags.DateOrder = None,
+) -> None:
+    """Score the sessions of a click log, and their items."""
+    refuse_existing(out, items_out, solution_out, overwrite=overwrite)
+    settings = flags.settings(
+        pairs, column, device=device, encoding=encoding, date_order=date_order
+    )
+    model = flags.load_task("sessions").load(run, **settings)
+    say_notes(model.write_predictions(clicks, out, items_out, solution_out, overwrite=overwrite))
+    say(f"Wrote {', '.join(str(path) for path in (out, items_out, solution_out) if path)}")
+
+
+@app.command(
+    epilog="\b\nExample:\n  pyg-gnn sessions evaluate runs/shop --clicks may.csv --buys may-buys.csv"
+)
+def evaluate(
+    run: flags.Run,
+    clicks: Clicks,
+    buys: Buys = None,
+    device: flags.Device = None,
+    pairs: flags.Set = None,
+    column: flags.Column = None,
+    encoding: flags.Encoding = None,
+    date_order: flags.DateOrder = None,
+) -> None:
+    """Measure a trained model on a labelled log."""
+    settings = flags.settings(
+        pairs, column, device=device, encoding=encoding, date_order=date_order
+    )
+    model = flags.load_task("sessions").load(run, **settings)
+    metrics = model.evaluate(clicks, buys)
+    say_notes(model.notes)
+    say_metrics({"value": metrics})
+
+
+@app.command(
+    epilog="\b\nExample:\n  pyg-gnn sessions explain runs/shop --clicks new.csv --session 11"
+)
+def explain(
+    run: flags.Run,
+    clicks: Clicks,
+    session: Annotated[str, Option(metavar="ID", help="The session to explain.")],
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="The drawing. Default: session-ID.html.")
+    ] = None,
+    device: flags.Device = None,
+    overwrite: flags.Overwrite = False,
+    pairs: flags.Set = None,
+    column: flags.Column = None,
+    encoding: flags.Encoding = None,
+    date_order: flags.DateOrder = None,
+) -> None:
+    """Draw a session with each item's score, and its effect on the session's score."""
+    out = out or flags.page_path("session", session)
+    refuse_existing(out, overwrite=overwrite)
+    settings = flags.settings(
+        pairs, column, device=device, encoding=encoding, date_order=date_order
+    )
+    model = flags.load_task("sessions").load(run, **settings)
+    items = model.explain(clicks, session, out=out, overwrite=overwrite)
+    say(f"Session {session} scores {items.attrs['score']:.4f}\n")
+    strongest = items.sort_values("effect", key=abs, ascending=False).head(15)
+    say(strongest.to_string(index=False, float_format="{:.4f}".format, na_rep="-"))
+    say(f"\nWrote {out}")

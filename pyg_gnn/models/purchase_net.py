@@ -1,0 +1,102 @@
+"""The default session model: will the session buy, and which of its items?"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Batch
+
+from pyg_gnn.datasets.item_rates import FOLDS, RATES
+from pyg_gnn.datasets.session_graphs import CONTEXT_FEATURES, NODE_FEATURES
+from pyg_gnn.nn import Dropout, Embedding, Linear, SAGEConv
+from pyg_gnn.ops import CSR, Graph, linear, relu_max, spmm
+
+ID_CHANNELS = 8
+_MEASURED = len(NODE_FEATURES) + len(RATES) + len(CONTEXT_FEATURES)
+_CLIP = 6.0  # deviations; a robot's session should not be extrapolated to
+
+
+class PurchaseNet(nn.Module):
+    """Residual max-SAGEConv layers on time, rate and id features, with a session and an item head.
+
+    Items and categories are numbered by falling frequency, from one. The first `embedded_items`
+    and `embedded_categories` have an embedding; rarer and unknown ones share row zero.
+    """
+
+    capturable = True
+    rates: Tensor  # [items, rates] over all training sessions
+    fold_rates: Tensor  # [FOLDS * items, rates] each without one fold; only while training
+    center: Tensor
+    scale: Tensor
+
+    def __init__(
+        self,
+        num_items: int,
+        *,
+        embedded_items: int = 0,
+        embedded_categories: int = 0,
+        hidden: int = 64,
+        layers: int = 2,
+        dropout: float = 0.1,
+        purchase_rate: float = 0.05,
+        scores_items: bool = True,
+    ) -> None:
+        super().__init__()
+        self.register_buffer("rates", torch.zeros(num_items, len(RATES)))
+        self.register_buffer("fold_rates", self.rates[:0], persistent=False)
+        self.register_buffer("center", torch.zeros(_MEASURED))
+        self.register_buffer("scale", torch.ones(_MEASURED))
+        self.items = Embedding(embedded_items + 1, ID_CHANNELS)
+        self.categories = Embedding(embedded_categories + 1, ID_CHANNELS)
+        self.input = Linear(_MEASURED + 2 * ID_CHANNELS, hidden)
+        self.convs = nn.ModuleList(SAGEConv(hidden, hidden) for _ in range(layers))
+        self.dropout = Dropout(dropout)
+        self.summary = Linear(3 * hidden, hidden)
+        self.session_head = Linear(hidden, 1)
+        self.item_layer = Linear(2 * hidden, hidden) if scores_items else None
+        self.item_head = Linear(hidden, 1) if scores_items else None
+        for table in (self.items, self.categories):
+            nn.init.zeros_(table.weight)
+        nn.init.constant_(self.session_head.bias, math.log(purchase_rate / (1 - purchase_rate)))
+
+    def set_rates(self, tables: Tensor) -> None:
+        """Take `item_rates`' [FOLDS + 1, items, rates]."""
+        self.rates, self.fold_rates = tables[FOLDS].clone(), tables.flatten(0, 1)
+
+    def standardize(self, batch: Batch) -> None:
+        """Fit the scaler to a batch of training sessions. A constant feature is switched off."""
+        deviation, self.center = torch.std_mean(self._measured(batch), 0, correction=0)
+        self.scale = torch.where(deviation > 1e-4, 1 / deviation, 0)
+
+    def forward(self, batch: Batch) -> Tensor | tuple[Tensor, Tensor]:
+        """[sessions] logits of a purchase and, if it `scores_items`, [nodes] logits given one."""
+        measured = self._measured(batch).sub_(self.center).mul_(self.scale).clamp_(-_CLIP, _CLIP)
+        ids = _lookup(self.items, batch.x.view(-1)), _lookup(self.categories, batch.category)
+        h = self._layer(self.input, torch.cat([measured, *ids], dim=1))
+        graph = Graph.of(batch.edge_index, h.shape[0])
+        for conv in self.convs:
+            h = h + self.dropout(conv(h, graph))
+
+        members = CSR.from_segments(batch.ptr, batch.batch)
+        total = spmm(members, h)
+        mean = total / batch.ptr.diff()[:, None]
+        session = self._layer(self.summary, relu_max(members, h), mean, total.log1p())
+        session_logits = self.session_head(session).view(-1)
+        if self.item_layer is None or self.item_head is None:
+            return session_logits
+        item = self._layer(self.item_layer, h, spmm(members.T, session))
+        return session_logits, self.item_head(item).view(-1)
+
+    def _layer(self, layer: Linear, *inputs: Tensor) -> Tensor:
+        return self.dropout(linear(inputs, layer.weight, layer.bias, relu=True))
+
+    def _measured(self, batch: Batch) -> Tensor:
+        item, table = batch.x.view(-1), self.rates
+        if "fold" in batch:  # a training session must not see its own purchase in its items' rates
+            item, table = item + batch.fold[batch.batch] * len(self.rates), self.fold_rates
+        context = batch.context.index_select(0, batch.batch)
+        return torch.cat([batch.features, table.index_select(0, item), context], dim=1)
+
+
+def _lookup(table: Embedding, index: Tensor) -> Tensor:
+    return table(index * (index < table.num_embeddings))

@@ -1,0 +1,74 @@
+"""From a log's own ids to the rows of a trained model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from pyg_gnn.datasets import SessionDataset
+from pyg_gnn.io.click_log import ClickLog
+from pyg_gnn.io.tensors import Tensors, pack_text, unpack_text
+
+Rows = tuple[np.ndarray, np.ndarray]  # for each of a log's items, and for each of its categories
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Ids by falling frequency, from row one. Row zero stands for all that are unknown."""
+
+    ids: pa.LargeStringArray
+
+    @classmethod
+    def fit(cls, ids: pa.LargeStringArray, counts: np.ndarray) -> Self:
+        order = np.argsort(-counts, kind="stable")
+        return cls(ids.take(order[: np.count_nonzero(counts)]))
+
+    def __len__(self) -> int:
+        return len(self.ids) + 1
+
+    def rows(self, ids: pa.LargeStringArray) -> np.ndarray:
+        known = self._rows
+        return np.array([known.get(name, 0) for name in ids.to_pylist()], np.int32)
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:  # Arrow would hash the whole vocabulary at every call
+        return {name: row for row, name in enumerate(self.ids.to_pylist(), start=1)}
+
+
+@dataclass(frozen=True)
+class Encoder:
+    items: Vocabulary
+    categories: Vocabulary
+
+    @classmethod
+    def fit(cls, train: SessionDataset) -> Self:
+        log, counted = train.click_log, train.node_mask
+        items, categories = (
+            train.fields[name].numpy().ravel()[counted] for name in ("x", "category")
+        )
+        return cls(
+            Vocabulary.fit(log.item_ids, np.bincount(items)),
+            Vocabulary.fit(log.category_ids, np.bincount(categories)[1:]),
+        )
+
+    def rows(self, log: ClickLog) -> Rows:
+        return self.items.rows(log.item_ids), self.categories.rows(log.category_ids)
+
+    def encode(self, dataset: SessionDataset, rows: Rows | None = None) -> SessionDataset:
+        """Unknown items share a row, but stay separate nodes."""
+        items, categories = rows or self.rows(dataset.click_log)
+        categories = np.concatenate([np.zeros(1, np.int32), categories])
+        return dataset.with_fields(
+            x=torch.from_numpy(items[dataset.fields["x"].numpy()]),
+            category=torch.from_numpy(categories[dataset.fields["category"].numpy()]),
+        )
+
+    def pack(self) -> Tensors:
+        return pack_text("items", self.items.ids) | pack_text("categories", self.categories.ids)
+
+    @classmethod
+    def unpack(cls, tensors: Tensors) -> Self:
+        return cls(*(Vocabulary(unpack_text(name, tensors)) for name in ("items", "categories")))

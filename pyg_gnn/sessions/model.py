@@ -1,0 +1,217 @@
+"""A trained session model, and what one does with it."""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from torch.nn import Module
+
+from pyg_gnn.datasets import SessionDataset
+from pyg_gnn.datasets.logs import chunks, take_sessions
+from pyg_gnn.errors import InputError
+from pyg_gnn.io.atomic import atomic_write, refuse_existing
+from pyg_gnn.io.click_log import ClickLog
+from pyg_gnn.io.events import Source, read_events
+from pyg_gnn.io.output import table_writer
+from pyg_gnn.sessions import explanation
+from pyg_gnn.sessions.challenge import Thresholds, solution_lines
+from pyg_gnn.sessions.config import SessionConfig
+from pyg_gnn.sessions.encoder import Encoder
+from pyg_gnn.sessions.network import Shape, build_network, inputs_of
+from pyg_gnn.sessions.objective import SessionObjective
+from pyg_gnn.sessions.scores import Scores
+from pyg_gnn.sessions.splits import live_prefixes, require_both_classes
+from pyg_gnn.training import predict
+from pyg_gnn.training.objective import Metrics, Outputs
+from pyg_gnn.training.ranks import pick_device
+from pyg_gnn.training.run_folder import load_run
+from pyg_gnn.training.settings import build, merge
+
+
+@dataclass(kw_only=True, repr=False)
+class SessionModel:
+    """What `train` and `load` return. Tables are DataFrames or paths."""
+
+    config: SessionConfig
+    network: Module
+    encoder: Encoder
+    shape: Shape
+    thresholds: Thresholds | None  # None if the model does not score items
+    metrics: dict[str, Any]  # the run's metrics.json
+    notes: dict[str, int] = field(default_factory=dict)  # what the last call read, or did not know
+
+    def predict(self, clicks: Source) -> pd.DataFrame:
+        """`session_id` and `score`: the chance that the session buys."""
+        return _frame([_session_table(*part) for part in self._score(self._read(clicks))])
+
+    def predict_items(self, clicks: Source) -> pd.DataFrame:
+        """`session_id`, `item_id` and `score`: the chance of the item, if its session buys."""
+        self._require_items()
+        return _frame([_item_table(*part) for part in self._score(self._read(clicks))])
+
+    def write_predictions(
+        self,
+        clicks: Source,
+        out: str | Path,
+        items_out: str | Path | None = None,
+        solution_out: str | Path | None = None,
+        *,
+        overwrite: bool = False,
+    ) -> dict[str, int]:
+        """Write both tables and the challenge's solution a chunk at a time. Returns `notes`."""
+        refuse_existing(out, items_out, solution_out, overwrite=overwrite)
+        if items_out or solution_out:
+            self._require_items()
+        with ExitStack() as stack:
+            add_sessions = stack.enter_context(table_writer(out))
+            add_items = stack.enter_context(table_writer(items_out)) if items_out else None
+            partial = stack.enter_context(atomic_write(solution_out)) if solution_out else None
+            solution = stack.enter_context(partial.open("wb")) if partial else None
+            for part in self._score(self._read(clicks)):
+                add_sessions(_session_table(*part))
+                if add_items:
+                    add_items(_item_table(*part))
+                if solution and self.thresholds:
+                    solution.write(_solution(*part, self.thresholds).encode())
+        return self.notes
+
+    def evaluate(self, clicks: Source, buys: Source | None = None) -> Metrics:
+        """The metrics of training, on other sessions. A live model is measured on their prefixes."""
+        log = self._checked(read_events(clicks, buys, self.config.read))
+        if log.purchases is None:
+            raise InputError("The clicks do not say who bought. Give the purchases with --buys.")
+        if self.config.live:
+            log, _ = live_prefixes(log, np.arange(len(log.session_ids)))
+        scores = Scores.join([Scores.of(*part) for part in self._score(log)])
+        require_both_classes("sessions", scores.labels, "Evaluate on more of them.")
+        return scores.metrics(self.thresholds, self.config.live)
+
+    def explain(
+        self,
+        clicks: Source,
+        session: str | int,
+        *,
+        out: str | Path | None = None,
+        overwrite: bool = False,
+    ) -> pd.DataFrame:
+        """Each item's `clicks`, `score` and `effect`: the session's score less that without it.
+
+        The session's own score is in `attrs["score"]`. `out` is a page that draws all this.
+        """
+        refuse_existing(out, overwrite=overwrite)
+        log = self._read(clicks)
+        position = log.session_ids.index(str(session)).as_py()
+        if position < 0:
+            raise InputError(
+                f"The clicks have no session {session!r}; one is {log.session_ids[0]}."
+            )
+        log = take_sessions(log, np.array([position]))
+        ((graph, outputs),) = self._score(log)
+        items, score = graph.fields["x"].numpy().ravel(), float(outputs["score"])
+        counts, effect = np.bincount(log.item)[items], np.full(len(items), np.nan)
+        if len(items) == 1:  # without its item, all that is known is that there is a session
+            effect[0] = score - self.shape.purchase_rate
+        else:
+            tried = explanation.items_to_try(counts)
+            others = self._score(explanation.without_each(log, items[tried]))
+            effect[tried] = score - np.concatenate([part["score"].numpy() for _, part in others])
+        item_score = outputs["item_score"].numpy() if "item_score" in outputs else np.nan
+        names = log.item_ids.take(items).to_pandas()
+        frame = pd.DataFrame(
+            {"item_id": names, "clicks": counts, "score": item_score, "effect": effect}
+        )
+        frame.attrs["score"] = score
+        if out is not None:
+            from pyg_gnn.report import draw_session
+
+            draw_session(out, str(session), score, frame, graph.fields["edge_index"].T.tolist())
+        return frame
+
+    def _read(self, clicks: Source) -> ClickLog:
+        options = self.config.read
+        options = dataclasses.replace(options, columns=options.columns | {"label": "none"})
+        return self._checked(
+            dataclasses.replace(read_events(clicks, None, options), purchases=None)
+        )
+
+    def _checked(self, log: ClickLog) -> ClickLog:
+        if self.shape.needs_time and log.time is None:
+            raise InputError(
+                "The model was trained with click times, and these clicks have none. Add the "
+                "column, or name it with --column time=NAME."
+            )
+        return log
+
+    def _score(self, log: ClickLog) -> Iterator[tuple[SessionDataset, Outputs]]:
+        """Each chunk of the log, as graphs with the log's own ids, and the network's outputs."""
+        rows = self.encoder.rows(log)
+        self.notes = log.notes | {
+            "sessions scored": len(log.session_ids),
+            "items not seen in training": len(rows[0]) - int(np.count_nonzero(rows[0])),
+            "categories not seen in training": len(rows[1]) - int(np.count_nonzero(rows[1])),
+        }
+        for chunk in chunks(log):
+            graphs = SessionDataset(chunk)
+            inputs = inputs_of(self.network, self.encoder.encode(graphs, rows))
+            yield graphs, predict(self.network, inputs, SessionObjective())
+
+    def _require_items(self) -> None:
+        if self.thresholds is None:
+            raise InputError(
+                "This model scores sessions only. Train the default model on buys that name items."
+            )
+
+
+def load(run: str | Path, *, device: str = "auto", **settings: Any) -> SessionModel:
+    """Open a run folder. Files are read as those of training were, unless `read=` says otherwise."""
+    saved = load_run(run, "sessions")
+    if others := [key for key in settings if key.partition(".")[0] != "read"]:
+        raise InputError(f"{others[0]} cannot be set for a trained model; only read.* can.")
+    config = build(SessionConfig, merge(saved.settings, settings))
+    shape, thresholds = Shape(**saved.meta["shape"]), saved.meta["thresholds"]
+    network = build_network(config, shape)
+    network.load_state_dict(saved.weights)
+    return SessionModel(
+        config=config,
+        network=network.to(pick_device(device)).eval(),
+        encoder=Encoder.unpack(saved.vocabularies),
+        shape=shape,
+        thresholds=thresholds and Thresholds(*thresholds),
+        metrics=saved.metrics,
+    )
+
+
+def _session_table(graphs: SessionDataset, outputs: Outputs) -> pa.Table:
+    return pa.table({"session_id": graphs.session_ids, "score": outputs["score"].numpy()})
+
+
+def _item_table(graphs: SessionDataset, outputs: Outputs) -> pa.Table:
+    owner = np.repeat(np.arange(len(graphs)), np.diff(graphs.node_ptr.numpy()))
+    columns = {"session_id": graphs.session_ids.take(owner), "item_id": _item_ids(graphs)}
+    return pa.table({**columns, "score": outputs["item_score"].numpy()})
+
+
+def _solution(graphs: SessionDataset, outputs: Outputs, thresholds: Thresholds) -> str:
+    score, item_score, ptr = outputs["score"], outputs["item_score"], graphs.node_ptr
+    return solution_lines(
+        graphs.session_ids,
+        score.numpy(),
+        ptr.numpy(),
+        _item_ids(graphs),
+        item_score.numpy(),
+        thresholds,
+    )
+
+
+def _item_ids(graphs: SessionDataset) -> pa.Array:
+    return graphs.click_log.item_ids.take(graphs.fields["x"].numpy().ravel())
+
+
+def _frame(tables: list[pa.Table]) -> pd.DataFrame:
+    return pa.concat_tables(tables).to_pandas()

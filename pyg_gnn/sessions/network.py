@@ -1,0 +1,80 @@
+"""The network that a config names, sized and prepared from the training sessions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch.nn import Module
+
+from pyg_gnn.datasets import SessionDataset
+from pyg_gnn.datasets.item_rates import item_rates
+from pyg_gnn.loaders import SessionLoader
+from pyg_gnn.models import PurchaseNet, TopKNet
+from pyg_gnn.sessions.config import SessionConfig
+from pyg_gnn.sessions.encoder import Encoder
+
+# An id earns an embedding once it is this common; until then its smoothed rates say all there is.
+MIN_ITEM_SESSIONS, MIN_CATEGORY_NODES = 1000, 100
+MAX_EMBEDDED = 16_384  # keeps a step's cost independent of the catalogue
+SCALER_SESSIONS = 50_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shape:
+    """What the training data settles about a network. Stored with its weights."""
+
+    num_items: int
+    embedded_items: int
+    embedded_categories: int
+    purchase_rate: float
+    scores_items: bool
+    needs_time: bool
+
+
+def build_network(config: SessionConfig, shape: Shape) -> Module:
+    if config.model == "topk":
+        return TopKNet(
+            shape.num_items, hidden=config.hidden, layers=config.layers, dropout=config.dropout
+        )
+    return PurchaseNet(
+        shape.num_items,
+        embedded_items=shape.embedded_items,
+        embedded_categories=shape.embedded_categories,
+        hidden=config.hidden,
+        layers=config.layers,
+        dropout=config.dropout,
+        purchase_rate=shape.purchase_rate,
+        scores_items=shape.scores_items,
+    )
+
+
+def untrained_network(
+    config: SessionConfig, encoder: Encoder, sessions: SessionDataset, examples: SessionDataset
+) -> tuple[Module, Shape]:
+    """`sessions` are the training sessions, encoded; `examples` are those, or their prefixes."""
+    counted, rich = sessions.node_mask, config.model == "purchase"
+    shape = Shape(
+        num_items=len(encoder.items),
+        embedded_items=_common(sessions.fields["x"].numpy().ravel()[counted], MIN_ITEM_SESSIONS),
+        embedded_categories=_common(
+            sessions.fields["category"].numpy()[counted], MIN_CATEGORY_NODES
+        ),
+        purchase_rate=float(examples.y.numpy().mean(dtype=np.float64)),
+        scores_items=rich and "bought" in sessions.fields,
+        needs_time=rich and sessions.click_log.time is not None,
+    )
+    network = build_network(config, shape)
+    if isinstance(network, PurchaseNet):
+        network.set_rates(item_rates(sessions, shape.num_items))
+        network.standardize(next(iter(SessionLoader(examples, SCALER_SESSIONS, shuffle=True))))
+    return network, shape
+
+
+def inputs_of(network: Module, dataset: SessionDataset) -> SessionDataset:
+    """`dataset` without the fields that `network` would not read."""
+    if isinstance(network, PurchaseNet):
+        return dataset
+    return dataset.with_fields(category=None, features=None, context=None, bought=None, fold=None)
+
+
+def _common(rows: np.ndarray, least: int) -> int:
+    return min(int((np.bincount(rows)[1:] >= least).sum()), MAX_EMBEDDED)

@@ -1,0 +1,217 @@
+"""From a log to a trained model and its run folder."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from pyg_gnn.datasets import SessionDataset, YooChooseDataset, demo_shop
+from pyg_gnn.datasets.item_rates import assign_folds
+from pyg_gnn.errors import InputError
+from pyg_gnn.io.events import Source
+from pyg_gnn.progress import working
+from pyg_gnn.sessions.config import SessionConfig, defaults_for
+from pyg_gnn.sessions.encoder import Encoder
+from pyg_gnn.sessions.model import SessionModel, load
+from pyg_gnn.sessions.network import inputs_of, untrained_network
+from pyg_gnn.sessions.objective import SessionObjective
+from pyg_gnn.sessions.scores import Scores
+from pyg_gnn.sessions.splits import live_prefixes, require_both_classes, split_sessions
+from pyg_gnn.training import fit, predict, ranks
+from pyg_gnn.training.run_folder import RunFolder
+from pyg_gnn.training.seeding import seeded
+from pyg_gnn.training.settings import Settings, build, merge, to_settings
+
+TRAIN_SAMPLE = 200_000  # the training sessions that are scored for the "train" metrics
+_SOURCES = ("data", "clicks", "buys")
+
+
+def train(
+    clicks: Source | None = None,
+    buys: Source | None = None,
+    *,
+    config: str | Path | None = None,
+    out: str | Path | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    **more_settings: Any,
+) -> SessionModel:
+    """Train on a shop's log; with none named, on a generated shop.
+
+    Args:
+        clicks, buys: DataFrames or files. Or `data=`: "demo", "yoochoose" or a folder.
+        config: A preset's name or a YAML file.
+        out: The run folder. Without it, nothing is written.
+        settings: Fields of `SessionConfig`, which may also be given by name: `epochs=5`.
+    """
+    folder = RunFolder(None if out is None else Path(out), "sessions", resume, overwrite)
+    given = merge(settings or {}, more_settings)
+    tables = {"clicks": clicks, "buys": buys}
+    frames = {name: table for name, table in tables.items() if isinstance(table, pd.DataFrame)}
+    given |= {name: table for name, table in tables.items() if isinstance(table, str | Path)}
+    chosen = _choose(folder.settings(config), given, frames)
+    resolved = build(SessionConfig, chosen)
+    device = ranks.pick_device(resolved.device)
+    dataset = _open(resolved, frames)
+    defaults = defaults_for(len(dataset), timed=dataset.click_log.time is not None)
+    resolved = build(SessionConfig, merge(defaults, chosen))
+    split = _checked_split(dataset, resolved)
+    with ranks.joined(device), folder.writing(to_settings(resolved), dataset.fingerprints) as due:
+        if due:
+            return _train(resolved, dataset, split, folder)
+    return load(str(out), device=resolved.device)
+
+
+def _choose(base: Settings, given: Settings, frames: dict[str, Any]) -> Settings:
+    """Data that the caller names replaces all that a config file names. Paths become absolute."""
+    if frames or given.get("data") or given.get("clicks"):
+        base = {key: value for key, value in base.items() if key not in _SOURCES}
+    chosen = merge(base, given)
+    if not frames and not any(chosen.get(key) for key in _SOURCES):
+        if "clicks" in base:  # a run's own config.yaml
+            raise InputError("That run was trained on DataFrames. Pass them, or --clicks, again.")
+        chosen["data"] = "demo"
+    for key in _SOURCES:
+        if chosen.get(key) not in (None, "demo", "yoochoose"):
+            chosen[key] = str(Path(str(chosen[key])).expanduser().absolute())
+    return chosen
+
+
+def _open(config: SessionConfig, frames: dict[str, Any]) -> SessionDataset:
+    options: dict[str, Any] = {"options": config.read, "min_clicks": config.min_clicks}
+    options |= {"sample": config.sample, "seed": config.seed}
+    clicks, buys = frames.get("clicks", config.clicks), frames.get("buys", config.buys)
+    if clicks is not None:
+        dataset = SessionDataset(clicks, buys, **options)
+    elif config.data is None:
+        raise InputError("--buys needs --clicks: the table of what the sessions looked at.")
+    elif config.data == "demo":
+        dataset = SessionDataset(*demo_shop(), **options)
+    else:
+        dataset = YooChooseDataset(None if config.data == "yoochoose" else config.data, **options)
+    if "y" not in dataset.fields:
+        raise InputError(
+            "The clicks do not say who bought. Give the purchases with --buys, or name a column "
+            "with --column event=NAME or --column label=NAME."
+        )
+    if not len(dataset):
+        raise InputError(f"No session has {config.min_clicks} clicks or more. Lower min_clicks.")
+    return dataset
+
+
+def _checked_split(dataset: SessionDataset, config: SessionConfig) -> dict[str, np.ndarray]:
+    split, labels = split_sessions(dataset, config), dataset.fields["y"].numpy()
+    require_both_classes("sessions", labels[dataset.positions], "Check the purchases.")
+    flags = {"validation": "--val-fraction", "test": "--test-fraction"}
+    for name, positions in split.items():
+        remedy = f"raise {flags[name]} or set it to 0" if name in flags else "hold out less"
+        if len(positions) or name == "train":
+            remedy = f"Bring more sessions, try another --split, or {remedy}."
+            require_both_classes(f"{name} sessions", labels[positions], remedy)
+    return split
+
+
+def _train(
+    config: SessionConfig, dataset: SessionDataset, split: dict[str, np.ndarray], folder: RunFolder
+) -> SessionModel:
+    with working("Counting items"), seeded(config.seed, torch.device("cpu")):
+        encoder = Encoder.fit(dataset.at(split["train"]))
+        fold = assign_folds(dataset.len(), split["train"])
+        graphs = encoder.encode(dataset).with_fields(fold=fold)
+        counted = examples = graphs.at(split["train"])
+        parts = {name: graphs.at(positions) for name, positions in split.items()}
+        if config.live:
+            parts = _live_parts(config, dataset, split, encoder, fold)
+            examples = parts["train"]
+        network, shape = untrained_network(config, encoder, counted, examples)
+    parts = {name: inputs_of(network, part) for name, part in parts.items() if len(part)}
+
+    objective = SessionObjective(config.monitor)
+    history = fit(
+        network,
+        parts["train"],
+        parts.get("validation"),
+        objective=objective,
+        config=config,
+        checkpoint=folder.checkpoint(),
+    )
+    parts["train"] = parts["train"][:: -(-len(parts["train"]) // TRAIN_SAMPLE)]
+    scores = {
+        name: Scores.of(part, predict(network, part, objective)) for name, part in parts.items()
+    }
+    challenge = scores.get("validation", scores["train"]).challenge
+    thresholds = challenge.best_thresholds() if challenge else None
+    metrics: dict[str, Any] = {
+        "data": _notes(config, dataset),
+        "split": {name: len(positions) for name, positions in split.items()},
+        "history": history,
+        **{n: scores[n].metrics(thresholds, config.live) if n in scores else {} for n in split},
+        "thresholds": thresholds and thresholds._asdict(),
+    }
+    meta = {"shape": dataclasses.asdict(shape), "thresholds": thresholds}
+    if report := folder.save(network.state_dict(), encoder.pack(), meta, metrics):
+        _write_report(report, config, metrics, scores, shape.purchase_rate)
+    return SessionModel(
+        config=config,
+        network=network,
+        encoder=encoder,
+        shape=shape,
+        thresholds=thresholds,
+        metrics=metrics,
+    )
+
+
+def _live_parts(
+    config: SessionConfig,
+    dataset: SessionDataset,
+    split: dict[str, np.ndarray],
+    encoder: Encoder,
+    fold: torch.Tensor,
+) -> dict[str, SessionDataset]:
+    """Each split's prefixes, which keep their session's fold."""
+    parts = {}
+    for name, positions in split.items():
+        if len(positions):
+            log, parent = live_prefixes(dataset.click_log, positions, config.seed)
+            parts[name] = encoder.encode(SessionDataset(log)).with_fields(fold=fold[parent])
+            remedy = "Check that the buys' times come after the clicks', in the same time zone."
+            require_both_classes(f"{name} prefixes", parts[name].fields["y"].numpy(), remedy)
+    return parts
+
+
+def _notes(config: SessionConfig, dataset: SessionDataset) -> dict[str, int | str]:
+    source = config.data or config.clicks or "DataFrames"
+    notes: dict[str, int | str] = {"data": "a generated demo shop" if source == "demo" else source}
+    notes |= dataset.click_log.notes
+    if left_out := dataset.len() - len(dataset):
+        notes["sessions left out by min_clicks or sample"] = left_out
+    return notes | {"sessions": len(dataset), "sessions that buy": int(dataset.y.count_nonzero())}
+
+
+def _write_report(
+    path: Path,
+    config: SessionConfig,
+    metrics: dict[str, Any],
+    scores: dict[str, Scores],
+    purchase_rate: float,
+) -> None:
+    from pyg_gnn.report import RunSummary, write_session_report
+
+    plotted, last = list(scores.items())[-1]
+    results = {name: metrics[name] for name in scores}
+    results[f"{plotted}, one score for all"] = last.trivial(purchase_rate)
+    summary = RunSummary(
+        title="Purchases in a generated demo shop" if config.data == "demo" else "Purchases",
+        data=metrics["data"],
+        split=metrics["split"],
+        settings=to_settings(config),
+        history=metrics["history"],
+        results=results,
+        plotted=plotted,
+    )
+    write_session_report(path, summary, last.labels, last.score)
