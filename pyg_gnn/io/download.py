@@ -6,7 +6,7 @@ import shutil
 import stat
 import tarfile
 import zipfile
-from collections.abc import Collection
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -90,7 +90,7 @@ def fetch(dataset: NamedSet) -> Path:
     )
 
 
-def unpack(archive: Path, names: Collection[str], folder: Path) -> None:
+def unpack(archive: Path, names: Container[str], folder: Path) -> None:
     """Copy the members called `names`, at any depth, straight into `folder`.
 
     No path from the archive is used and no link is made, so nothing can land outside.
@@ -115,7 +115,7 @@ def unpack(archive: Path, names: Collection[str], folder: Path) -> None:
         raise InputError(f"{archive.name} is damaged ({error}). Download it again.") from error
 
 
-def _unpack_7z(archive: Path, names: Collection[str], folder: Path) -> None:
+def _unpack_7z(archive: Path, names: Container[str], folder: Path) -> None:
     import py7zr
 
     class IntoFolder(py7zr.io.WriterFactory):

@@ -5,7 +5,14 @@ from dataclasses import replace
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.options import ReadOptions
-from pyg_gnn.io.roles import chosen_column, describe_columns, find_columns, require, simplify
+from pyg_gnn.io.roles import (
+    NO_COLUMN,
+    chosen_column,
+    describe_columns,
+    find_columns,
+    require,
+    simplify,
+)
 from pyg_gnn.io.table import Table, quote
 from pyg_gnn.io.times import looks_like_dates
 
@@ -43,9 +50,9 @@ def click_columns(table: Table, options: ReadOptions, *, labelled: bool) -> dict
     """`labelled` says that a table of buys comes with it."""
     found = find_columns(table, ROLES, options, optional=("bought", "event"))
     if not table.has_header:
-        if len(table.columns) > 4 and not {"session", "item"} <= found.keys():
+        if not {"session", "item"} <= found.keys():
             _refuse_unnamed_extras(table, options)
-        _place(table, found, options, ("session", "item", "category"))
+        _place(table, found, options, ["session", "item", "category"])
     _drop_lookalikes(table, found, options)
     require(table, found, "session", "item")
     if labelled:
@@ -65,34 +72,31 @@ def buy_columns(table: Table, options: ReadOptions) -> dict[str, int]:
         pair = len(table.columns) == 2 and "bought" not in found and 1 not in found.values()
         if pair and all(value.lower() in LABELS for value in table.sample(1)):
             found["bought"] = 1
-        _place(table, found, options, ("session", "item"))
+        _place(table, found, options, ["session", "item"])
     _drop_lookalikes(table, found, options)
     require(table, found, "session")
     return found
 
 
-def _place(table: Table, found: dict[str, int], options: ReadOptions, rest: tuple) -> None:
-    """Without a header, times and events are known by their values, and the rest by order."""
+def _place(table: Table, found: dict[str, int], options: ReadOptions, rest: list[str]) -> None:
+    """Without a header, times and events are known by their values, and the `rest` by order."""
 
     def is_open(role: str) -> bool:
-        return role not in found and chosen_column(role, options) != "none"
+        return role not in found and chosen_column(role, options) != NO_COLUMN
 
-    free = [column for column in range(len(table.columns)) if column not in found.values()]
-    for column in free:
-        sample = table.sample(column)
-        is_epoch = (
-            column > 0 and sample and all(re.match(r"1\d{9}(\d{3})*(\.|$)", v) for v in sample)
-        )
-        second_of_three = column == 1 and len(table.columns) > 2
-        if is_open("time") and (looks_like_dates(sample) or (is_epoch and second_of_three)):
-            found["time"] = column
+    free = []
+    for column in range(len(table.columns)):
+        if column in found.values() or not (sample := table.sample(column)):
+            continue
+        if looks_like_dates(sample):
+            if is_open("time"):
+                found["time"] = column
         elif is_open("event") and _holds_events(sample, options):
             found["event"] = column
-    if len(table.columns) > 3 and is_open("time") and 1 in free and 1 not in found.values():
-        found["time"] = 1  # as in YooChoose: whatever is wrong with it will be reported
-    free = [column for column in free if column not in found.values()]
-    if chosen_column("time", options) == "none":
-        free = [column for column in free if not looks_like_dates(table.sample(column))]
+        else:
+            free.append(column)
+    if is_open("time") and 1 in free and len(free) + len(found.keys() - {"event"}) > 2:
+        found["time"] = free.pop(free.index(1))  # as in YooChoose; if it is none, that is reported
     found.update(zip(filter(is_open, rest), free, strict=False))
 
 
@@ -117,8 +121,9 @@ def _holds_events(sample: list[str], options: ReadOptions) -> bool:
 
 
 def _refuse_unnamed_extras(table: Table, options: ReadOptions) -> None:
-    width = len(table.columns)
-    if width == 5 and any(_holds_events(table.sample(c), options) for c in range(width)):
+    samples = map(table.sample, range(len(table.columns)))
+    width = sum(bool(sample) and not _holds_events(sample, options) for sample in samples)
+    if width <= 4:
         return
     swapped = "It looks like YooChoose's buys: are clicks and buys swapped? " if width == 5 else ""
     raise InputError(

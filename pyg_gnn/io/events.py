@@ -1,8 +1,11 @@
 """Tables of clicks and buys to a `ClickLog`."""
 
+import re
 from contextlib import nullcontext
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.click_log import NEVER, ClickLog, Purchases
@@ -12,10 +15,12 @@ from pyg_gnn.io.ids import positions_in
 from pyg_gnn.io.limits import MAX_SESSION_CLICKS
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.sources import Source, open_table
-from pyg_gnn.io.table import Table, quote
+from pyg_gnn.io.table import Table, mask, quote
 from pyg_gnn.progress import working
 
 __all__ = ["Source", "read_events"]
+
+GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([,.'\s]\d{3})+")
 
 
 def read_events(
@@ -95,16 +100,21 @@ def _group_by_session(clicks: Events, table: Table) -> np.ndarray:
 
 
 def _sort_order(session: np.ndarray, time: np.ndarray | None, sessions: int) -> np.ndarray:
+    """`np.lexsort((time, session))`, several times faster."""
+    bits = len(session).bit_length()
+    order = session.astype(np.int64) << bits  # Sorting values is far faster than an argsort.
+    order |= np.arange(len(session))
+    order.sort()
+    key = order >> bits
+    order &= (1 << bits) - 1
     if time is None:
-        return session.argsort(kind="stable")
-    start = int(time.min())
-    span = int(time.max()) - start + 1
+        return order
+    span = int(time.max()) - int(time.min()) + 1
     if span * sessions >= 2**62:
-        return np.lexsort((time, session))
-    key = session.astype(np.int64)  # One key sorts several times faster than two.
+        return order[np.lexsort((time[order], key))]
     key *= span
-    key += time
-    return key.argsort(kind="stable")
+    key += time[order]
+    return order[key.argsort(kind="stable")]  # quick, as rows move only within their session
 
 
 def _match_buys(
@@ -143,12 +153,12 @@ def _match_buys(
     candidates, as_bought = candidates[as_bought >= 0], as_bought[as_bought >= 0]
     clicked_pairs = clicks.session[candidates].astype(np.int64) * items + as_bought
     item_bought = np.zeros(len(clicks.item), bool)
-    item_bought[candidates] = np.isin(clicked_pairs, pairs)
-    if unclicked := int((~np.isin(pairs, clicked_pairs)).sum()):
+    item_bought[candidates] = mask(pc.is_in(clicked_pairs, pa.array(pairs)))
+    if unclicked := int((~mask(pc.is_in(pairs, pa.array(clicked_pairs)))).sum()):
         notes["buys of items without a click in their session"] = unclicked
     if unnamed := int((item < 0).sum()):
         notes["buys without an item"] = unnamed
-    count = np.bincount(np.unique(pairs) // items, minlength=sessions).astype(np.int32)
+    count = np.bincount(pc.unique(pairs).to_numpy() // items, minlength=sessions).astype(np.int32)
     return Purchases(
         bought=bought, first_time=first_time, item_count=count, item_bought=item_bought
     )
@@ -157,6 +167,13 @@ def _match_buys(
 def _check_overlap(
     clicks: Events, buys: Events, position: np.ndarray, table: Table, buy_table: Table
 ) -> None:
+    for pair in ((clicks.session_ids, buys.session_ids), (clicks.item_ids, buys.item_ids)):
+        longest = [ids[-1].as_py() for ids in pair if len(ids)]
+        if any(map(str.isdecimal, longest)) and any(map(GROUPED_DIGITS.fullmatch, longest)):
+            raise InputError(
+                f"{table.name} has ids such as {quote(longest[0])}, and {buy_table.name} such as "
+                f"{quote(longest[1])}. Export both without marks between thousands."
+            )
     matched = int((position >= 0).sum())
     if not matched:
         raise InputError(

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,16 +11,20 @@ import pyarrow.compute as pc
 
 from pyg_gnn.io.ids import id_text, without_point_zero
 from pyg_gnn.io.limits import MAX_FEATURE_MAGNITUDE
-from pyg_gnn.io.table import Cells, Table, cast, is_text, mask, matches, quote
+from pyg_gnn.io.table import Cells, Table, cast, is_text, mask, matches, quote, used_bytes
 from pyg_gnn.io.text_table import TextTable
+from pyg_gnn.io.times import DAY_MS, WRITTEN_TIME, TimeColumn, looks_like_dates
 
 MISSING = r"(?i)n/?a|nan|null|#n/a|<na>|\\N|\?"
 MISSING_NUMBER = rf"{MISSING}|none|missing|[-.\x{{2013}}\x{{2014}}]"
+USUAL_MISSING = pa.array(["", "NA", "N/A", "NULL", "null"])
 EXPONENT = r"([eE][-+]?\d+)?"
 NOTATIONS = {  # the numbers that each decimal mark allows, and its mark between thousands
     "point": (rf"[-+]?((\d+|[1-9]\d?\d?(,\d\d\d?)*,\d\d\d)(\.\d*)?|\.\d+){EXPONENT}", ","),
     "comma": (rf"[-+]?((\d+|[1-9]\d?\d?(\.\d\d\d)+)(,\d*)?|,\d+){EXPONENT}", "."),
 }
+# A plain space is not among these: it parts the words of a text, and words may be numbers.
+THOUSANDS_GAP = r"[\x{a0}\x{2009}\x{202f}\x{2019}'](\d\d\d)"
 RESPELLINGS = (
     (r"(?i)^true$", "1"),
     (r"(?i)^false$", "0"),
@@ -27,8 +32,6 @@ RESPELLINGS = (
     (r"\x{2212}", "-"),
     (r" ?[\p{Sc}%] ?", ""),
     (r"^\((.*)\)$|^(.*\d)-$", r"-\1\2"),  # as accountants write negative numbers
-    (r"(\d)[ '\x{2019}](\d\d\d)", r"\1\2"),
-    (r"(\d)[ '\x{2019}](\d\d\d)", r"\1\2"),  # again: neighbouring groups overlap
 )
 
 
@@ -46,12 +49,7 @@ def plain_numbers(cells: Cells, decimal: str | None) -> pa.Array | None:
     """The cells as floats, if they are typed as numbers or written as a program would."""
     values, kind = cells.values, cells.values.type
     if is_text(values):
-        if decimal == "comma":
-            return None
-        try:
-            values[:8].cast(pa.float64())  # Arrow is slow to fail on a long column.
-            values = values.cast(pa.float64())
-        except pa.ArrowInvalid:
+        if (values := _parse_plain(values, decimal)) is None:
             return None
     elif pa.types.is_floating(kind):
         values = cast(values, pa.float64() if kind == pa.float64() else pa.float32())
@@ -71,7 +69,7 @@ def numbers_or_text(cells: Cells, decimal: str | None) -> pa.Array:
         and matches(head, rf"{MISSING_NUMBER}|true|false|[^\pL]*(e[-+]?\d+)?").mean() < 0.5
     ):
         return text
-    spelled = pc.utf8_normalize(text, "NFKC")
+    spelled = pc.utf8_normalize(pc.replace_substring_regex(text, THOUSANDS_GAP, r"\1"), "NFKC")
     for pattern, replacement in RESPELLINGS:
         spelled = pc.replace_substring_regex(spelled, pattern, replacement)
     filled = mask(text.is_valid()) & ~matches(text, MISSING_NUMBER)
@@ -98,6 +96,29 @@ def numbers_or_text(cells: Cells, decimal: str | None) -> pa.Array:
     spelled = pc.replace_substring(pc.replace_substring(spelled, NOTATIONS[best][1], ""), ",", ".")
     scale = np.where(mask(pc.ends_with(text, "%")), 100.0, 1.0)
     return _finite(pc.divide(spelled.cast(pa.float64()), scale), cells)
+
+
+def holds_dates(cells: Cells) -> bool:
+    """Whether all the values are dates or times."""
+    if pa.types.is_timestamp(cells.values.type) or pa.types.is_date(cells.values.type):
+        return True
+    if not is_text(cells.values) or not looks_like_dates(cells.table.sample(cells.column)):
+        return False
+    text = cells.text().drop_null()
+    return bool(matches(text, f"{WRITTEN_TIME}|{MISSING_NUMBER}").all())
+
+
+def days_since_1970(cells: Cells, date_order: str | None) -> pa.Array:
+    """Dates as numbers, which a model can compare."""
+    filled = mask(cells.values.is_valid())
+    if is_text(cells.values):
+        filled = matches(cells.text(), WRITTEN_TIME)
+    days = np.full(len(filled), np.nan)
+    if filled.any():
+        times = TimeColumn(date_order)
+        times.add(cells.where(filled))
+        days[filled] = times.finish() / DAY_MS
+    return pa.array(days, from_pandas=True)
 
 
 def clean_text(cells: Cells) -> pa.LargeStringArray:
@@ -145,6 +166,21 @@ def vector_parts(cells: Cells) -> list[pa.Array]:
     cells.refuse(pc.not_equal(lengths, width), f"is not of length {width} like the first. Pad it.")
     parts = (replace(cells, values=pc.list_element(cells.values, k)) for k in range(width))
     return [clean_text(p) if (v := plain_numbers(p, None)) is None else v for p in parts]
+
+
+def _parse_plain(text: pa.Array, decimal: str | None) -> pa.Array | None:
+    if len(text) > 10_000 and _parse_plain(text[:100], decimal) is None:
+        return None  # Arrow is slow to fail on a long column.
+    if decimal == "comma":
+        if b"." in used_bytes(text):
+            return None
+        text = pc.replace_substring(text, ",", ".")
+    with suppress(pa.ArrowInvalid):
+        return text.cast(pa.float64())
+    text = pc.ascii_trim_whitespace(text)
+    with suppress(pa.ArrowInvalid):
+        return pc.if_else(pc.is_in(text, USUAL_MISSING), None, text).cast(pa.float64())
+    return None
 
 
 def _finite(numbers: pa.Array, cells: Cells) -> pa.Array:

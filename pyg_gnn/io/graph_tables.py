@@ -116,6 +116,8 @@ def read_nodes(
             found |= {f"{name}[{k}]": part for k, part in enumerate(features.vector_parts(cells))}
         elif column in as_text:
             found[name] = features.clean_text(cells)
+        elif features.holds_dates(cells):
+            found[name] = features.days_since_1970(cells, options.date_order)
         else:
             found[name] = features.numbers_or_text(cells, decimal)
     table.notes["columns without a name left out"] = sum(
@@ -133,6 +135,10 @@ def read_nodes(
 
 def _node_roles(table: Table, options: ReadOptions) -> dict[str, int]:
     roles = find_columns(table, ("id", "label"), options, optional=("label",))
+    if "label" in roles and chosen_column("label", options) is None:
+        names = [simplify(name) for name in table.columns]
+        if names[roles["label"]] == "y" and "x" in names:  # a coordinate
+            del roles["label"]
     if "id" not in roles and table.columns:
         if len(find_columns(table, ("source", "target"), DEFAULT_OPTIONS)) == 2:
             raise InputError(f"{table.name} looks like edges. Are --nodes and --edges swapped?")

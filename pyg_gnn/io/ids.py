@@ -1,20 +1,28 @@
 """Columns of ids to integer codes. Ids are text: 007 is not 7, and NA is an id."""
 
-import re
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.limits import MAX_DISTINCT_IDS, MAX_ID_BYTES
-from pyg_gnn.io.table import Cells, byte_lengths, cast, is_text, mask, matches, raw_text
+from pyg_gnn.io.table import (
+    TEXT,
+    Cells,
+    byte_lengths,
+    cast,
+    is_text,
+    mask,
+    matches,
+    raw_text,
+    used_bytes,
+)
 
-TEXT = pa.large_string()
 NO_IDS = pa.array([], TEXT)
-FEW = 1000  # Up to here the number of Arrow calls is the cost, not the number of values.
+FEW = 100  # Up to here the number of Arrow calls is the cost, not the number of values.
 WHOLE_WITH_POINT = r"-?\d+\.0"
 ROUNDED = r"\d([.,]\d+)?[eE]\+\d\d"
+SPREADSHEET_ERROR = r"#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM|NULL)!)"
 
 Codes = np.ndarray  # int32 positions in an array of ids, -1 for an empty cell
 
@@ -53,24 +61,25 @@ def id_text(cells: Cells, *, required: bool = True) -> pa.LargeStringArray:
     if required and text.null_count:
         cells.refuse(text.is_null(), "is missing an id. Fill it in, or remove the row.")
     if not pa.types.is_integer(cells.values.type):
-        offsets, data = raw_text(text)
-        if offsets[-1] - offsets[0] > MAX_ID_BYTES:
+        content = used_bytes(text)
+        if len(content) > MAX_ID_BYTES:
             cells.refuse(
                 byte_lengths(text) > MAX_ID_BYTES,
                 f"is longer than the limit of {MAX_ID_BYTES:,} bytes for an id. Shorten it.",
             )
-        if b"+" in data[offsets[0] : offsets[-1]].tobytes():
-            cells.refuse(
-                matches(text, ROUNDED),
-                "is an id that a spreadsheet has rounded. Export the column as text.",
-            )
+        if b"+" in content:
+            problem = "is an id in exponent notation, which loses digits. Export ids as text."
+            cells.refuse(matches(text, ROUNDED), problem)
+        if required and b"#" in content:
+            problem = "is a spreadsheet's error, expected an id. Mend the formula behind it."
+            cells.refuse(matches(text, SPREADSHEET_ERROR), problem)
     return text
 
 
 def without_point_zero(ids: pa.LargeStringArray) -> pa.LargeStringArray:
     """Undo 7 becoming 7.0 in a column of floats. Among other spellings, 7.0 is an id as any."""
     filled = ids.drop_null() if ids.null_count else ids
-    if not len(filled) or not re.fullmatch(WHOLE_WITH_POINT, filled[0].as_py()):
+    if not len(filled) or not filled[0].as_py().endswith(".0"):
         return ids
     return pc.utf8_slice_codeunits(ids, 0, -2) if matches(filled, WHOLE_WITH_POINT).all() else ids
 
@@ -155,27 +164,31 @@ def _encode_text(chunks: list[np.ndarray | pa.DictionaryArray]) -> tuple[pa.Arra
     ids = without_point_zero(encoded[0].dictionary)
     indices = [(c.indices.fill_null(-1) if c.null_count else c.indices).to_numpy() for c in encoded]
     del encoded
+    codes = np.concatenate(indices)
     if len(ids) <= 1:
-        return ids, np.concatenate(indices)
-    order = _by_length_then_text(ids)
-    return pc.array_take(ids, pa.array(order)), _ranks(order)[np.concatenate(indices)]
+        return ids, codes
+    ids, order = _by_length_then_text(ids)
+    return ids, _ranks(order)[codes]
 
 
-def _by_length_then_text(ids: pa.LargeStringArray) -> np.ndarray:
+def _by_length_then_text(ids: pa.LargeStringArray) -> tuple[pa.LargeStringArray, np.ndarray]:
+    """The ids sorted, and where each came from."""
     if len(ids) <= FEW:
-        order = pc.array_sort_indices(ids).to_numpy()
-    else:
-        # Comparing strings all over memory is slow: first bring them close by eight bytes.
-        low, high = (text.encode() for text in pc.min_max(ids).as_py().values())
-        shared = next((k for k, byte in enumerate(low) if byte != high[k]), len(low))
-        offsets, data = raw_text(ids)
-        key = np.zeros(len(ids), np.uint64)
-        for byte in range(shared, shared + 8):
-            at = offsets[:-1] + byte
-            key = key << np.uint64(8) | data.take(at, mode="clip") * (at < offsets[1:])
-        order = np.argsort(key)
-        order = order[pc.array_sort_indices(ids.take(order)).to_numpy()]
-    return order[np.argsort(byte_lengths(ids).astype(np.uint16)[order], kind="stable")]
+        spelled = ids.to_pylist()
+        places = sorted(range(len(ids)), key=lambda k: (len(spelled[k].encode()), spelled[k]))
+        return pa.array([spelled[k] for k in places], TEXT, from_pandas=False), np.array(places)
+    # Comparing strings all over memory is slow: first bring them close by eight bytes.
+    low, high = (text.encode() for text in pc.min_max(ids).as_py().values())
+    shared = next((k for k, byte in enumerate(low) if byte != high[k]), len(low))
+    offsets, data = raw_text(ids)
+    key = np.zeros(len(ids), np.uint64)
+    for byte in range(shared, shared + 8):
+        at = offsets[:-1] + byte
+        key = key << np.uint64(8) | data.take(at, mode="clip") * (at < offsets[1:])
+    order = np.argsort(key)
+    order = order[pc.array_sort_indices(ids.take(order)).to_numpy()]
+    order = order[np.argsort(byte_lengths(ids).astype(np.uint16)[order], kind="stable")]
+    return ids.take(order), order
 
 
 def _ranks(order: np.ndarray) -> np.ndarray:

@@ -5,15 +5,16 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
-from pyg_gnn.io.limits import MAX_LINE_CHARACTERS, MAX_TITLE_ROWS
+from pyg_gnn.io.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS, MAX_TITLE_ROWS
 from pyg_gnn.io.table import SAMPLE_ROWS
 
 DELIMITERS = "\t;|,"  # A tie goes to the one that is the least likely inside a value.
 COMMENT = re.compile(r"[#%](\s|$)|%%|```|sep=.$")
 NUMBER_OR_TIME = re.compile(r"[-+]?\.?\d[-+\d.,:/ eETZ]*")
+WORD, CODE, NUMBER = range(3)  # what a cell looks like: `user`, `u17`, `17` or a time
 
 Row = list[str]
 
@@ -21,6 +22,7 @@ Row = list[str]
 @dataclass(frozen=True, kw_only=True)
 class Layout:
     delimiter: str
+    spaced: bool  # a space follows each delimiter
     header: Row | None
     width: int
     title_rows: int  # rows with content above the table
@@ -36,10 +38,7 @@ def detect_layout(lines: list[str], count_names: Callable[[Row], int]) -> Layout
     def merit(delimiter: str) -> tuple[int, int, int]:
         rows = list(parsed[delimiter][0].values())
         width, agreeing = _usual_width(rows)
-        header = _named_header(rows, count_names)
-        names = 0 if header is None else count_names(rows[header])
-        if header is not None and len(rows[header]) > 1:
-            return names + 1, agreeing, len(rows[header])
+        names = max(map(count_names, rows[: MAX_TITLE_ROWS + 1]), default=0)
         return names, agreeing if width > 1 else 0, width
 
     delimiter = max(DELIMITERS, key=merit)
@@ -51,20 +50,18 @@ def detect_layout(lines: list[str], count_names: Callable[[Row], int]) -> Layout
     if not rows:
         numbers, rows = [0], [[""]]
 
-    start = _named_header(rows, count_names)
-    has_header = start is not None
-    if start is None:
-        start = _first_table_row(rows)
-        has_header = _looks_like_header(rows[start], rows[start + 1 :])
+    start, has_header = _find_start(rows, count_names)
     body = rows[start + has_header :]
     header = rows[start] if has_header else None
     width = _width_under(header, body) if header else _usual_width(body)[0]
     rows_above = numbers[start] + has_header
+    titles = lines[: line_ends[numbers[start]]]
     return Layout(
         delimiter=delimiter,
+        spaced=lines[len(titles)].count(f"{delimiter} ") >= max(width - 1, 1),
         header=header and (header + [""] * width)[:width],
         width=width,
-        title_rows=start,
+        title_rows=sum(bool(line.strip(delimiter + " \n")) for line in titles),
         rows_above_data=rows_above,
         lines_above_data=line_ends[rows_above],
         sample=[row for row in body[:SAMPLE_ROWS] if len(row) == width],
@@ -81,7 +78,7 @@ def _parse(lines: list[str], delimiter: str) -> tuple[dict[int, Row], list[int]]
     reader = read_rows(lines, delimiter)
     filled, line_ends = {}, [0]
     for number, row in enumerate(islice(reader, MAX_TITLE_ROWS + SAMPLE_ROWS)):
-        cells = [cell.strip() for cell in row]
+        cells = [cell.strip() for cell in row[: MAX_COLUMNS + 1]]
         if any(cells) and not COMMENT.match(lines[line_ends[-1]].strip()):
             filled[number] = cells
         line_ends.append(reader.line_num)
@@ -101,67 +98,64 @@ def _width_under(header: Row, body: list[Row]) -> int:
     return len(header) if any(spare) else width
 
 
-def _named_header(rows: list[Row], count_names: Callable[[Row], int]) -> int | None:
-    """The row that names the most columns, among those above the data."""
-    if not rows:
-        return None
-    first = _first_table_row(rows)
-    best, most = None, 0
-    for position, row in enumerate(rows[:MAX_TITLE_ROWS]):
-        names = count_names(row)
-        # One name may be a word in a title or a value, unless it stands where a header would.
-        alone = position == first and not _is_data_like(row, rows[position + 1 :])
-        if names > most and (names > 1 or alone):
-            best, most = position, names
-        if position >= first and NUMBER_OR_TIME.fullmatch(row[0]):
-            break
-    return best
-
-
-def _first_table_row(rows: list[Row]) -> int:
-    """Skip titles. A short row that could be data is kept, to be reported as cut off."""
+def _find_start(rows: list[Row], count_names: Callable[[Row], int]) -> tuple[int, bool]:
+    """The position of the table's first row, and whether that row is a header."""
     width = _usual_width(rows)[0]
-    for position, row in enumerate(rows[: min(MAX_TITLE_ROWS, len(rows) - 1)]):
-        below = rows[position + 1 :]
-        filled = sum(map(bool, row))
-        sparse = filled <= 2 and all(sum(map(bool, other)) > filled for other in below[-5:])
-        if len(row) >= width - 1 and filled > 1 and not sparse:
-            return position
-        if (len(row) == width and not sparse) or _rank(row[0]) == 2:
-            return position
-        if " " not in row[0] and _rank(row[0]) == _rank(below[-1][0]):
-            followed_by_header = any(
-                map(_looks_like_header, below[:5], [below[5:] or below[-1:]] * 5)
-            )
-            if not followed_by_header:
-                return position
-    return min(MAX_TITLE_ROWS, len(rows) - 1)
+    top = rows[: MAX_TITLE_ROWS + 1]
+    # Two known names make a header, wherever it stands above the first row that is surely data.
+    above_data = takewhile(lambda row: len(row) != width or _rank(row[0]) < NUMBER, top)
+    names = [count_names(row) for row in above_data]
+    if max(names, default=0) >= min(width, 2):
+        start = names.index(max(names))
+    else:
+        start = next(
+            (k for k in range(len(top)) if not _is_title(rows[k], rows[k + 1 :], width)), 0
+        )
+    if _is_header(rows[start], rows[start + 1 :], count_names):
+        return start, True
+    # Without a header, a short row that begins as the data does is data that was cut off.
+    begins_alike = (k for k in range(start) if _begins_like(rows[k], rows[-1]))
+    return next(begins_alike, start), False
 
 
-def _looks_like_header(row: Row, body: list[Row]) -> bool:
-    """Whether a row without known names is wordier than the rows below it."""
-    if row == ["", *map(str, range(len(row) - 1))] or (
-        len(row) > 2 and row == [*map(str, range(len(row)))]
-    ):
-        return True  # what pandas writes for columns without names
-    if any(_rank(cell) == 2 for cell in row):
+def _is_title(row: Row, below: list[Row], width: int) -> bool:
+    """Whether a row has too few cells for the table. Spreadsheets pad titles with empty ones."""
+    filled = sum(map(bool, row))
+    if not below or (len(row) == width and _rank(row[0]) == NUMBER):
         return False
-    for column, cell in enumerate(row):
-        ranks = [_rank(other[column]) for other in body if other[column:] and other[column]]
-        if cell and ranks and min(ranks) > _rank(cell):
-            return True
-    return False
+    if len(row) != width:
+        return filled < width - 1 or filled == 1
+    return filled <= 2 and not row[-1] and all(sum(map(bool, r)) > filled for r in below[:3])
 
 
-def _is_data_like(row: Row, body: list[Row]) -> bool:
-    """Whether a row with one known name, such as the event `purchase`, is data all the same."""
-    if not body:
-        return any(_rank(cell) == 2 for cell in row)
-    return _rank(row[0]) == 2 or (
-        _rank(row[0]) == 1 == _rank(body[0][0]) and row[0][0] == body[0][0][0]
+def _begins_like(row: Row, data: Row) -> bool:
+    return bool(row[0]) and _rank(row[0]) == _rank(data[0]) and (" " in row[0]) == (" " in data[0])
+
+
+def _is_header(row: Row, body: list[Row], count_names: Callable[[Row], int]) -> bool:
+    counting = [*map(str, range(len(row)))]
+    if row == ["", *counting[:-1]] or (row == counting and len(row) > 3):
+        return True  # what pandas writes for columns without names
+    has_numbers = any(_rank(cell) == NUMBER for cell in row)
+    wordier = any(
+        cell and _rank(cell) < min(_ranks_in(body, column), default=WORD)
+        for column, cell in enumerate(row)
     )
+    names = count_names(row)
+    if names > 1 or (wordier and not has_numbers):
+        return True
+    if not names or (has_numbers and row[0] and not count_names(row[:1])):
+        return False
+    # One known name may be a value, such as the node `to`. Then it tends to come again.
+    values = {cell for other in body if other != row for cell in other}
+    return wordier or not all(cell in values for cell in row if count_names([cell]))
+
+
+def _ranks_in(body: list[Row], column: int) -> Iterable[int]:
+    return (_rank(row[column]) for row in body[:SAMPLE_ROWS] if len(row) > column and row[column])
 
 
 def _rank(cell: str) -> int:
-    """2 for a number or a time, 1 for a code with digits, 0 for words."""
-    return 2 if NUMBER_OR_TIME.fullmatch(cell) else int(any(map(str.isdigit, cell[:100])))
+    if NUMBER_OR_TIME.fullmatch(cell):
+        return NUMBER
+    return CODE if any(map(str.isdigit, cell[:100])) else WORD

@@ -11,13 +11,12 @@ import pyarrow.compute as pc
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.atomic import atomic_write
-from pyg_gnn.io.table import is_text, raw_text
+from pyg_gnn.io.table import TEXT, is_text, used_bytes
 from pyg_gnn.io.text_table import CODECS, NOT_TEXT
 
 Chunk: TypeAlias = pd.DataFrame | pa.Table
 
 CSV_CHUNK_CELLS = 1 << 21
-TEXT = pa.large_string()
 # A spreadsheet would run such a cell: it starts as a formula does, and is more than a plain word.
 FORMULA = r"^(?:=.|[-+@].*[(|!=])"
 
@@ -67,8 +66,7 @@ def _start_csv(file: IO[bytes], names: list[str], delimiter: str) -> Callable[[p
     def write_lines(columns: list[pa.Array]) -> None:
         cells = [_cells(column, delimiter) for column in columns]
         cells[-1] = _join([cells[-1], pa.scalar("\n", TEXT)], "")
-        offsets, data = raw_text(_join(cells, delimiter))
-        file.write(data[offsets[0] : offsets[-1]].data)
+        file.write(used_bytes(_join(cells, delimiter)))
 
     def write(table: pa.Table) -> None:
         step = max(CSV_CHUNK_CELLS // len(names), 1)
@@ -84,8 +82,7 @@ def _cells(values: pa.Array, delimiter: str) -> pa.Array:
     text = values.cast(TEXT).fill_null("")
     if not (is_text(values) or isinstance(values, pa.DictionaryArray)):
         return text
-    offsets, data = raw_text(text)
-    content = data[offsets[0] : offsets[-1]].tobytes()
+    content = used_bytes(text)
     if any(mark in content for mark in b"=(|!"):
         text = pc.replace_substring_regex(text, f"(?s){FORMULA}", r"'\0")
     if any(mark in content for mark in f'"\r\n{delimiter}'.encode()):

@@ -75,8 +75,11 @@ class FrameTable(_TypedTable):
     def _batches(self, columns: Sequence[int]) -> Iterator[tuple[list[pa.Array], Rows]]:
         arrays = [_to_arrow(self._series(column)) for column in columns]
         step = CHUNK_CELLS // min(len(columns), 64)
-        for start in range(0, len(arrays[0]), step):
-            yield self._tidy([array.slice(start, step) for array in arrays], start)
+        count = len(arrays[0])
+        for start in range(0, count, step):
+            yield self._tidy(
+                [a.slice(start, step) for a in arrays] if count > step else arrays, start
+            )
 
     def _series(self, column: int) -> pd.Series:
         if self._frame.columns.is_unique:
@@ -140,8 +143,10 @@ def _to_arrow(series: pd.Series) -> pa.Array | pa.ChunkedArray:
     if isinstance(series.dtype, pd.SparseDtype):
         return _to_arrow(series.sparse.to_dense())
     try:
-        if isinstance(series.dtype, pd.DatetimeTZDtype | np.dtype):
-            return pa.array(series.values, from_pandas=True)  # Zoned times come as UTC.
+        if isinstance(series.dtype, pd.DatetimeTZDtype):  # as UTC, without a Python object each
+            return pa.array(values.to_numpy(f"datetime64[{series.dtype.unit}]"), from_pandas=True)
+        if isinstance(series.dtype, np.dtype):
+            return pa.array(np.asarray(values), from_pandas=True)
         return pa.array(series, from_pandas=True)
     except (ValueError, TypeError, OverflowError, pa.ArrowException):  # mixed Python objects
         text = [str(value).encode(errors="backslashreplace") for value in values]

@@ -13,6 +13,7 @@ from pyg_gnn.errors import InputError
 
 Rows = range | np.ndarray  # row numbers as the user sees them
 SAMPLE_ROWS = 100
+TEXT = pa.large_string()
 
 
 class Table(ABC):
@@ -98,8 +99,12 @@ class Cells:
 
     def text(self) -> pa.LargeStringArray:
         """The values as text without the spaces around it. Empty text is null."""
+        if pa.types.is_integer(self.values.type):
+            return self.values.cast(TEXT)
+        if pa.types.is_boolean(self.values.type):  # as pandas writes it to a CSV file
+            return pc.ascii_capitalize(self.values.cast(TEXT))
         try:
-            text = pc.utf8_trim_whitespace(cast(self.values, pa.large_string()))
+            text = pc.utf8_trim_whitespace(cast(self.values, TEXT))
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             raise self.error(
                 0, f"is of the type {self.values.type}, expected text or a number. Convert it."
@@ -136,6 +141,12 @@ def raw_text(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     width = np.int64 if pa.types.is_large_string(text.type) else np.int32
     offsets = np.frombuffer(offsets, width)[text.offset : text.offset + len(text) + 1]
     return offsets, np.frombuffer(data or b"", np.uint8)
+
+
+def used_bytes(text: pa.Array) -> bytes:
+    """All the strings joined. Searching this for a byte is far quicker than a regex on each."""
+    offsets, data = raw_text(text)
+    return data[offsets[0] : offsets[-1]].tobytes()
 
 
 def byte_lengths(text: pa.Array) -> np.ndarray:

@@ -44,6 +44,8 @@ class TextTable(Table):
                 head += next(blocks, "") + next(blocks, "")
         if not head.strip():
             raise InputError(f"{path} is empty, expected a table. Export it again.")
+        if re.match(r'\s*(\[?\s*\{\s*"|<[?!h])', head):
+            raise InputError(f"{path} holds JSON, HTML or XML. Save the table as CSV or Parquet.")
         if head.count("\0", 0, 1000) > len(head[:1000]) / 4:
             raise self._encoding_error("it is full of zero bytes")
         self._encode(head, 1)
@@ -51,7 +53,7 @@ class TextTable(Table):
         self._layout = layout = detect_layout(self._head, name_counter(roles, options))
         if layout.width > MAX_COLUMNS:
             raise InputError(
-                f"{path} has {layout.width:,} columns, and the limit is {MAX_COLUMNS:,}. "
+                f"{path} has more than the limit of {MAX_COLUMNS:,} columns. "
                 "Check its line ends, or leave columns out."
             )
         self.delimiter, self.has_header = layout.delimiter, layout.header is not None
@@ -66,7 +68,7 @@ class TextTable(Table):
         first_row, unfinished, last = self._layout.rows_above_data + 1, "", None
         with progress(description=f"Reading {self._path.name}", unit="B") as bar:
             for block in self._blocks(BLOCK_CHARACTERS, self._layout.lines_above_data):
-                whole, unfinished = self._split_at_open_quote(unfinished + block)
+                whole, unfinished = self._split_at_open_quote(unfinished + self._tighten(block))
                 if whole:
                     arrays = self._parse(self._without_repeated_headers(whole), first_row)
                     rows = range(first_row, first_row + len(arrays[0]))
@@ -111,6 +113,16 @@ class TextTable(Table):
                 f"{self.name} is damaged or cut off ({error}). Copy or export it again."
             ) from error
 
+    def _tighten(self, text: str) -> str:
+        """Arrow sees no quote after a space, and two spaces between cells as an empty cell."""
+        if self.delimiter == " ":
+            while "  " in text:
+                text = text.replace("  ", " ")
+            return text.replace(" \n", "\n").replace("\n ", "\n").lstrip(" ")
+        if self._layout.spaced:
+            return text.replace(f'{self.delimiter} "', f'{self.delimiter}"')
+        return text
+
     def _split_at_open_quote(self, text: str) -> tuple[str, str]:
         """The whole rows, and the rest. Arrow would let a stray quote swallow the rows below it."""
         if '"' not in text:
@@ -135,8 +147,6 @@ class TextTable(Table):
 
     def _parse(self, text: str, first_row: int) -> list[pa.Array]:
         delimiter, width = self.delimiter, self._layout.width
-        if delimiter == " ":
-            text = _single_spaced(text)
         with suppress(pa.ArrowInvalid):
             if "```" not in text[-100:]:
                 return _parse_with_arrow(self._encode(text, first_row), delimiter, width)
@@ -197,12 +207,6 @@ def _open(path: Path) -> IO[bytes]:
             return archive.open(names[0])
         except RuntimeError as error:  # a password, or a method that Python lacks
             raise InputError(f"{path} cannot be opened ({error}). Unpack it.") from error
-
-
-def _single_spaced(text: str) -> str:
-    while "  " in text:
-        text = text.replace("  ", " ")
-    return text.replace(" \n", "\n").replace("\n ", "\n").lstrip(" ")
 
 
 def _parse_with_arrow(data: bytes, delimiter: str, width: int) -> list[pa.Array]:

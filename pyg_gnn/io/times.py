@@ -19,8 +19,8 @@ DATE = (
     r"|[A-Za-z]{3,9} \d{1,2},? \d{4}"
 )
 WRITTEN_TIME = (
-    rf"^(?:[A-Za-z]{{3}},? )?(?P<date>{DATE})"
-    r"(?:[Tt ,:_]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?"
+    rf"^(?:[A-Za-z]{{3}},? )?(?P<date>{DATE}|\d{{8}})"
+    r"(?:[Tt ,:_]+(?P<hour>\d\d?):?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?"
     r"\pZ?(?P<half>[AaPp][Mm])? ?(?:[Zz]|UTC|GMT)?(?P<zone>[-+]\d\d(?::?\d\d)?)?(?: UTC)?)?$"
 )
 ENDS_IN_ZONE = re.compile(r":.*(Z|[-+][\d:]+)$")
@@ -177,7 +177,7 @@ def _zone_minutes(zone: str) -> int:
 
 
 def _midnight(written: str, order: str) -> int:
-    words = " ".join(re.split(r"[-/., ]+", written))
+    words = re.sub(r"[-/., ]+", " ", re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", written))
     for pattern in (*UNAMBIGUOUS_DATES, f"{ORDERS[order]} %Y", f"{ORDERS[order]} %y"):
         with suppress(ValueError):
             day = datetime.strptime(words, pattern).date()

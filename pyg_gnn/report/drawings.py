@@ -93,7 +93,7 @@ def draw_node(
     for row, (x, y) in zip(order, places, strict=False):
         width = 1 + 6 * abs(_relative(effects, row))
         spokes.append(tag("line", x2=x, y2=y, stroke=_colour(effects[row]), stroke_width=width))
-        facts = ", ".join(filter(None, [shorten(classes[row], 24), _signed(effects[row])]))
+        facts = ", ".join(filter(None, [_signed(effects[row]), shorten(classes[row], 24)]))
         discs.append(_disc((x, y), 13, effects, row, ids[row], facts))
     picture = card(
         "The node and its neighbours",
@@ -158,9 +158,13 @@ def _ring(count: int, *, around_centre: bool = False) -> tuple[float, list[tuple
     """A drawing's height, and places clockwise around (0, 0) with room for a label beside each."""
     if count == 1 and not around_centre:
         return 140, [(0, 0)]
+    if count <= 8:
+        turns = [math.pi * (1 + (2 * k + 0.5 * (count > 2)) / count) for k in range(count)]
+        height = 140 if count <= 2 else 340
+        return height, [(190 * math.cos(turn), 130 * math.sin(turn)) for turn in turns]
     # Evenly spaced in height, half on each side, so that no two labels meet.
     right = (count + 1) // 2
-    reach = max(60 * right / 2, 60)
+    reach = 30 * right
     places = []
     for side, members in ((1, right), (-1, count - right)):
         for position in range(members):
