@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -40,6 +40,12 @@ class CSR:
         matrix.__dict__.update(row=segment, T=cls(steps, segment, weight, len(ptr) - 1))
         return matrix
 
+    @classmethod
+    def from_torch(cls, x: Tensor) -> Self:
+        """A matrix in any of torch's sparse layouts."""
+        x = x.to_sparse_csr()
+        return cls(x.crow_indices().long(), x.col_indices().long(), x.values(), x.shape[1])
+
     @property
     def num_rows(self) -> int:
         return self.rowptr.shape[0] - 1
@@ -47,6 +53,10 @@ class CSR:
     @property
     def shape(self) -> tuple[int, int]:
         return self.num_rows, self.num_cols
+
+    @property
+    def values(self) -> Tensor:
+        return torch.ones_like(self.col, dtype=torch.float) if self.weight is None else self.weight
 
     @cached_property
     def row(self) -> Tensor:
@@ -60,6 +70,40 @@ class CSR:
         Its rows are sorted by column, so repeated entries are adjacent.
         """
         return CSR.from_pairs(self.col, self.row, self.weight, (self.num_cols, self.num_rows))
+
+    def with_weight(self, weight: Tensor) -> "CSR":
+        """The same entries with other weights. The sort behind `T` is done once for all of them."""
+        order = self._transposed_order
+        transposed = CSR(
+            order.rowptr, order.col, weight.index_select(0, order.values), self.num_rows
+        )
+        matrix = CSR(self.rowptr, self.col, weight, self.num_cols)
+        matrix.__dict__.update(row=self.row, T=transposed)
+        return matrix
+
+    def index_select(self, dim: Literal[0], index: Tensor) -> "CSR":
+        """Some rows, as a tensor's method gives them. This alone reads a size from the device."""
+        start = self.rowptr[index]
+        size = self.rowptr[index + 1] - start
+        rowptr = torch.cat([size.new_zeros(1), size.cumsum(0)])
+        entry = (start - rowptr[:-1]).repeat_interleave(size)
+        entry += torch.arange(len(entry), device=entry.device)
+        weight = None if self.weight is None else self.weight.index_select(0, entry)
+        return CSR(rowptr, self.col.index_select(0, entry), weight, self.num_cols)
+
+    def to(self, device: torch.device | str) -> "CSR":
+        if self.col.device == torch.device(device):
+            return self
+        weight = None if self.weight is None else self.weight.to(device)
+        return CSR(self.rowptr.to(device), self.col.to(device), weight, self.num_cols)
+
+    @cached_property
+    def _transposed_order(self) -> "CSR":
+        entry = torch.arange(len(self.col), device=self.col.device)
+        return CSR.from_pairs(self.col, self.row, entry, (self.num_cols, self.num_rows))
+
+
+Rows = TypeVar("Rows", Tensor, CSR)  # features, dense or sparse
 
 
 def _group_rows(

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from pyg_gnn.ops.csr import CSR
+from pyg_gnn.ops.csr import CSR, Rows
 
 
 @dataclass(eq=False)
@@ -39,6 +39,14 @@ class Graph:
                 f"got {edges.dtype} of shape {list(edges.shape)}"
             )
         return cls(edges, num_nodes, num_nodes, edge_weight)
+
+    def targets(self, x: Rows) -> Rows:
+        """The targets' rows of `x`, which has a row for each source."""
+        if self.num_targets == self.num_sources:
+            return x
+        if isinstance(x, CSR):
+            return x.index_select(0, torch.arange(self.num_targets, device=x.col.device))
+        return x[..., : self.num_targets, :]
 
     @cached_property
     def reversed(self) -> "Graph":

@@ -1,0 +1,25 @@
+import numpy as np
+from torch import Tensor
+
+from pyg_gnn.ops.cpu.launch import as_arrays, serial
+
+_BLOCK = 1 << 31  # values that one 32-bit counter covers
+
+
+def forward(x: Tensor, p: float, seed: int, out: Tensor) -> None:
+    values, kept = as_arrays(x, out)
+    for start in range(0, len(values), _BLOCK):
+        part = slice(start, start + _BLOCK)
+        _forward(values[part], p, seed + start // _BLOCK, kept[part])
+
+
+@serial
+def _forward(x: np.ndarray, p: float, seed: int, out: np.ndarray) -> None:
+    u32 = np.uint32  # every step is cut to 32 bits, so that the loop vectorises
+    threshold, scale = u32(p * 2.0**32), np.float32(1 / (1 - p))
+    low, high = u32(seed), u32(seed >> 31)
+    for i in range(len(x)):
+        bits = u32(u32(i) * u32(0x9E3779B1) + low)
+        bits = u32((bits ^ (bits >> u32(16)) ^ high) * u32(0x21F0AAAD))
+        bits = u32((bits ^ (bits >> u32(15))) * u32(0x735A2D97))
+        out[i] = x[i] * (scale if bits >= threshold else np.float32(0))
