@@ -34,6 +34,11 @@ class FusedConv(MessagePassing):
             )
         )
 
+    def sums_first(self, x: Tensor | CSR, graph: Graph) -> bool:
+        """Whether it is cheaper to sum `x` over the neighbours before a linear map than after."""
+        sampled = 2 * graph.num_targets < graph.num_sources
+        return isinstance(x, Tensor) and (sampled or self.in_channels <= self.out_channels)
+
     def must_add_loops(self, graph: Graph) -> bool:
         """False while explaining a graph that has exactly one loop on every node.
 

@@ -1,6 +1,6 @@
 """The graph convolution of Kipf and Welling (2017)."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from pyg_gnn.nn.fused_conv import FusedConv
 from pyg_gnn.nn.linear import Linear
-from pyg_gnn.ops import CSR, Graph, spmm
+from pyg_gnn.ops import CSR, Block, Graph, linear, spmm
 
 
 class GCNConv(FusedConv):
@@ -34,13 +34,27 @@ class GCNConv(FusedConv):
             torch.nn.init.zeros_(self.bias)
 
     def forward(
-        self, x: Tensor | CSR, edge_index: Tensor | Graph, edge_weight: Tensor | None = None
+        self,
+        x: Tensor | CSR,
+        edge_index: Tensor | Graph,
+        edge_weight: Tensor | None = None,
+        *,
+        sent: Tensor | None = None,
     ) -> Tensor:
-        h = self.lin(x)  # nodes are fewer than edges
-        graph = Graph.of(edge_index, h.shape[-2], edge_weight)
+        """`sent` is `send(x)`, if several calls share it."""
+        graph = Graph.of(edge_index, x.shape[-2], edge_weight)
         learned = graph.edge_weight is not None and graph.edge_weight.requires_grad
-        if self.can_fuse(GCNConv, h) and h.dtype == torch.float32 and not learned:
-            return self.update(spmm(graph.symmetric, h))
+        if self.can_fuse(GCNConv, x) and self.lin.weight.dtype == torch.float32 and not learned:
+            if sent is None and self.sums_first(x, graph):
+                return linear(spmm(graph.symmetric, cast(Tensor, x)), self.lin.weight, self.bias)
+            return self.update(spmm(graph.symmetric, self.send(x) if sent is None else sent))
+        h = self.send(x) if sent is None else sent
+        if isinstance(graph, Block):  # its edges alone do not tell the degrees
+            matrix = graph.symmetric
+            edges = torch.stack([matrix.col, matrix.row])
+            return self.propagate(
+                edges, x=(h, None), edge_weight=matrix.values, size=matrix.shape[::-1]
+            )
         edges, norm = gcn_norm(
             graph.edge_index,
             graph.edge_weight,
@@ -51,6 +65,10 @@ class GCNConv(FusedConv):
         )
         # propagate_type: (x: Tensor, edge_weight: Tensor)
         return self.propagate(edges, x=h, edge_weight=norm)
+
+    def send(self, x: Tensor | CSR) -> Tensor:
+        """The linear part of a message, computed once a node and not once an edge."""
+        return self.lin(x)
 
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
         return edge_weight.view(-1, 1) * x_j

@@ -9,7 +9,10 @@ from pyg_gnn.ops import CSR
 
 
 class LSTMAggregation(Aggregation):
-    """The last hidden state; zero without neighbours. Random order in training, else edge order."""
+    """The last hidden state; zero without neighbours. Random order in training, else edge order.
+
+    Its inputs have been through `input_lin`, so that the caller can map nodes and not edges.
+    """
 
     def __init__(self, in_channels: int, out_channels: int) -> None:
         super().__init__()
@@ -46,7 +49,7 @@ class LSTMAggregation(Aggregation):
 
         hidden = cell = x.new_zeros(matrix.num_rows, self.hidden_lin.in_features)
         finished = []
-        for inputs in self.input_lin(x).index_select(0, packed).split(running.tolist() or [0]):
+        for inputs in x.index_select(0, packed).split(running.tolist() or [0]):
             hidden, done = hidden.split([len(inputs), len(hidden) - len(inputs)])
             finished.append(done)
             write, forget, candidate, read = (inputs + self.hidden_lin(hidden)).chunk(4, dim=1)

@@ -9,7 +9,7 @@ from torch_geometric.utils import add_self_loops, remove_self_loops
 from pyg_gnn.nn.fused_conv import FusedConv
 from pyg_gnn.nn.linear import Linear
 from pyg_gnn.nn.lstm_aggregation import LSTMAggregation
-from pyg_gnn.ops import Graph, linear, relu_max, spmm
+from pyg_gnn.ops import CSR, Graph, linear, relu_max, spmm
 
 Aggregator = Literal["max", "mean", "gcn", "lstm"]
 
@@ -54,36 +54,69 @@ class SAGEConv(FusedConv):
                 module.reset_parameters()
 
     def forward(
-        self, x: Tensor, edge_index: Tensor | Graph, *, active: Tensor | None = None
+        self,
+        x: Tensor | CSR,
+        edge_index: Tensor | Graph,
+        *,
+        active: Tensor | None = None,
+        sent: Tensor | None = None,
     ) -> Tensor:
-        """With `active` ([nodes] bool; "max" only), the other nodes send nothing."""
+        """The new vectors of the graph's targets.
+
+        Args:
+            active: [nodes] bool, for "max" only. The other nodes send nothing.
+            sent: `send(x)`, if several calls share it.
+        """
         if active is not None and self.aggregator != "max":
             raise ValueError(f"active needs aggr='max', not {self.aggregator!r}")
         graph = Graph.of(edge_index, x.shape[-2])
         if self.can_fuse(SAGEConv, x):
-            own = x if graph.num_targets == graph.num_sources else x[: graph.num_targets]
-            return self.update(self._fused_aggregate(x, graph, active), own)
-        edges = graph.edge_index
+            return self._fused(x, graph, active, sent)
+        edges, sent = graph.edge_index, self.send(x) if sent is None else sent
         if self.aggregator in ("max", "gcn") and self.must_add_loops(graph):
             edges, _ = add_self_loops(remove_self_loops(edges)[0], num_nodes=graph.num_sources)
-        sends = x.new_ones(graph.num_sources, 1) if active is None else active[:, None].to(x.dtype)
-        # propagate_type: (x: Tensor, sends: Tensor)
-        return self.propagate(edges, x=x, sends=sends)[..., : graph.num_targets, :]
+        gate = sent.new_ones(graph.num_sources) if active is None else active.to(sent.dtype)
+        # propagate_type: (x: Tensor, gate: Tensor, own: Tensor)
+        return graph.targets(self.propagate(edges, x=sent, gate=gate[:, None], own=x))
 
-    def message(self, x_j: Tensor, sends_j: Tensor) -> Tensor:
-        return self.lin(x_j).relu() * sends_j if self.aggregator == "max" else x_j
-
-    def _fused_aggregate(self, x: Tensor, graph: Graph, active: Tensor | None) -> Tensor:
+    def send(self, x: Tensor | CSR) -> Tensor:
+        """The linear part of a message, computed once a node and not once an edge."""
         if self.aggregator == "max":
-            return relu_max(graph.closed, self.lin(x), active)
+            return self.lin(x)
         if self.aggregator == "lstm":
-            return self.aggr_module.over_rows(graph.neighbors, x)
-        return spmm(graph.mean if self.aggregator == "mean" else graph.closed_mean, x)
+            return self.aggr_module.input_lin(x)
+        return _product(x, self.update_lin.weight[:, : self.in_channels])  # commutes with a mean
 
-    def update(self, inputs: Tensor, x: Tensor) -> Tensor:
-        if self.aggregator == "gcn":
-            out = self.update_lin(inputs)
-        else:  # `update_lin` of the joined vectors, without copying them side by side
-            theirs, own = self.update_lin.weight.split([inputs.shape[-1], x.shape[-1]], dim=1)
-            out = linear(inputs, theirs).add_(linear(x, own))
-        return F.normalize(out.relu_(), dim=-1) if self.normalize else out.relu_()
+    def message(self, x_j: Tensor, gate_j: Tensor) -> Tensor:
+        return x_j.relu() * gate_j if self.aggregator == "max" else x_j
+
+    def update(self, inputs: Tensor, own: Any) -> Tensor:  # PyG cannot parse `Tensor | CSR`
+        weight = self.update_lin.weight
+        if self.aggregator == "gcn":  # for the means, `send` has applied its part of the weight
+            return self._scaled(inputs.relu())
+        if self.aggregator != "mean":
+            if isinstance(own, Tensor):
+                return self._scaled(linear([inputs, own], weight, relu=True))
+            inputs = linear(inputs, weight[:, : self.out_channels])
+        return self._scaled(_product(own, weight[:, -self.in_channels :]).add_(inputs).relu_())
+
+    def _fused(self, x: Any, graph: Graph, active: Tensor | None, sent: Tensor | None) -> Tensor:
+        own = x if self.aggregator == "gcn" else graph.targets(x)
+        if self.aggregator in ("mean", "gcn"):
+            matrix = graph.mean if self.aggregator == "mean" else graph.closed_mean
+            if sent is None and self.sums_first(x, graph):
+                joined = [spmm(matrix, x), own] if self.aggregator == "mean" else spmm(matrix, x)
+                return self._scaled(linear(joined, self.update_lin.weight, relu=True))
+        sent = self.send(x) if sent is None else sent
+        if self.aggregator == "max":
+            return self.update(relu_max(graph.closed, sent, active), own)
+        if self.aggregator == "lstm":
+            return self.update(self.aggr_module.over_rows(graph.neighbors, sent), own)
+        return self.update(spmm(matrix, sent), own)
+
+    def _scaled(self, out: Tensor) -> Tensor:
+        return F.normalize(out, dim=-1) if self.normalize else out
+
+
+def _product(x: Tensor | CSR, weight: Tensor) -> Tensor:
+    return spmm(x, weight.T) if isinstance(x, CSR) else linear(x, weight)
