@@ -26,8 +26,9 @@ def write_node_report(
 ) -> None:
     """Write the page.
 
-    `labels` [n] and `predicted` [n] are positions in `class_names`, and `embeddings` is [n, d],
-    all of the split `summary.plotted`. A node with a negative label is left out.
+    `labels` [n] and `predicted` [n] are positions in `class_names`, all of the split
+    `summary.plotted`. `embeddings` is [m, d], of the first m of them, which the map is drawn from.
+    A node with a negative label is left out.
     """
     known = np.flatnonzero(np.asarray(labels) >= 0)
     if not len(known):
@@ -44,7 +45,8 @@ def write_node_report(
     rank[order] = np.arange(len(order))
     labels, predicted, names = rank[labels], rank[predicted], [str(class_names[c]) for c in order]
 
-    shown = np.random.default_rng(0).choice(len(known), min(len(known), MAX_MAP_NODES), False)
+    embedded = int((known < len(embeddings)).sum())
+    shown = np.random.default_rng(0).choice(embedded, min(embedded, MAX_MAP_NODES), False)
     write_report(
         path,
         summary,
@@ -70,6 +72,7 @@ def _confusion(labels: np.ndarray, predicted: np.ndarray, all_names: list[str]) 
     shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
     left, side, below = 132, 324, 100
     cell = side / size
+    font = f"font-size:{min(cell / 2.9, 13):.0f}px"
     shapes = []
     for position, name in enumerate(names):
         middle, text = (position + 0.5) * cell, (shorten(name, 18), tag("title", name))
@@ -87,7 +90,7 @@ def _confusion(labels: np.ndarray, predicted: np.ndarray, all_names: list[str]) 
                 "g",
                 tag("title", f"{names[row]} taken for {names[column]}: {count:,} ({share:.1%})"),
                 tag("rect", x=x, y=y, width=cell, height=cell, class_="rule", style=style),
-                label(_compact(int(count)), x + cell / 2, y + cell / 2, class_=ink),
+                label(_compact(int(count)), x + cell / 2, y + cell / 2, class_=ink, style=font),
             )
         )
     return card(
