@@ -1,6 +1,15 @@
 """`InMemoryDataset`s over flat arrays."""
 
 from pyg_gnn.datasets.demo_shop import demo_shop
+from pyg_gnn.datasets.node_dataset import CiteSeerDataset, CoraDataset, NodeDataset, PubMedDataset
 from pyg_gnn.datasets.session_dataset import SessionDataset, YooChooseDataset
 
-__all__ = ["SessionDataset", "YooChooseDataset", "demo_shop"]
+__all__ = [
+    "CiteSeerDataset",
+    "CoraDataset",
+    "NodeDataset",
+    "PubMedDataset",
+    "SessionDataset",
+    "YooChooseDataset",
+    "demo_shop",
+]

@@ -1,6 +1,15 @@
 """Batches of sessions, and sampled neighbourhoods."""
 
 from pyg_gnn.loaders.base import Loader
+from pyg_gnn.loaders.neighbor_loader import NeighborLoader, WalkLoader
+from pyg_gnn.loaders.node_loader import FullBatchLoader, GraphTensors
 from pyg_gnn.loaders.session_loader import SessionLoader
 
-__all__ = ["Loader", "SessionLoader"]
+__all__ = [
+    "FullBatchLoader",
+    "GraphTensors",
+    "Loader",
+    "NeighborLoader",
+    "SessionLoader",
+    "WalkLoader",
+]

@@ -1,0 +1,180 @@
+"""`pyg-gnn nodes ...`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from pyg_gnn.cli import flags
+from pyg_gnn.cli.messages import resumable, say, say_metrics, say_next, say_notes
+from pyg_gnn.io.atomic import refuse_existing
+
+app = typer.Typer(help="What class is a node?", no_args_is_help=True)
+
+Data = Annotated[
+    str | None,
+    Option(metavar="cora|citeseer|pubmed|PATH", help="A named set, a folder or an archive."),
+]
+Nodes = Annotated[Path | None, Option(metavar="FILE", help="A table of ids, features and labels.")]
+Edges = Annotated[Path | None, Option(metavar="FILE", help="A table of sources and targets.")]
+
+
+@app.command(
+    epilog="\b\nExamples:\n"
+    "  pyg-gnn nodes train --nodes pages.csv --edges links.csv --out runs/pages\n"
+    "  pyg-gnn nodes train --config cora-gcn --seeds 10"
+)
+def train(
+    data: Data = None,
+    nodes: Nodes = None,
+    edges: Edges = None,
+    split: Annotated[str | None, Option(metavar="public|random", help="Default: random.")] = None,
+    inductive: Annotated[
+        bool, Option("--inductive", help="Remove the held-out nodes from the graph while training.")
+    ] = False,
+    seeds: Annotated[
+        int | None, Option(metavar="N", help="Repeat with N seeds; give mean and deviation.")
+    ] = None,
+    config: flags.Config = None,
+    out: flags.RunOut = None,
+    epochs: flags.Epochs = None,
+    batch_size: flags.BatchSize = None,
+    seed: flags.Seed = None,
+    device: flags.Device = None,
+    val_fraction: flags.ValFraction = None,
+    test_fraction: flags.TestFraction = None,
+    resume: flags.Resume = False,
+    overwrite: flags.Overwrite = False,
+    pairs: flags.Set = None,
+    column: flags.Column = None,
+    encoding: flags.Encoding = None,
+    date_order: flags.DateOrder = None,
+) -> None:
+    """Train a model and write a run folder. With no data named, it trains on Cora."""
+    settings = flags.settings(
+        pairs, column, data=data, nodes=nodes, edges=edges, split=split,
+        inductive=inductive or None, epochs=epochs, batch_size=batch_size, seed=seed, device=device,
+        val_fraction=val_fraction, test_fraction=test_fraction, encoding=encoding,
+        date_order=date_order,
+    )  # fmt: skip
+    out = flags.run_path("nodes", out, resume)
+    options = dict(config=config, out=out, resume=resume, overwrite=overwrite, settings=settings)  # noqa: C408
+    if seeds is not None:
+        _say_summary(flags.load_task("nodes").repeat(seeds, **options), out)
+        return
+    with resumable("nodes", out):
+        model = flags.load_task("nodes").train(**options)
+    _say_run(model, out)
+
+
+@app.command(
+    epilog="\b\nExample:\n"
+    "  pyg-gnn nodes predict runs/pages --nodes new.csv --edges links.csv --out labels.csv"
+)
+def predict(
+    run: flags.Run,
+    out: Annotated[Path, Option(metavar="FILE", help="For id,label,confidence.")],
+    data: Data = None,
+    nodes: Nodes = None,
+    edges: Edges = None,
+    device: flags.Device = None,
+    overwrite: flags.Overwrite = False,
+    pairs: flags.Set = None,
+    column: flags.Column = None,
+    encoding: flags.Encoding = None,
+    date_order: flags.DateOrder = None,
+) -> None:
+    """Classify every node of a graph, which may be a new one."""
+    refuse_existing(out, overwrite=overwrite)
+    model = _load(run, pairs, column, device=device, encoding=encoding, date_order=date_order)
+    model.write_predictions(data, nodes=nodes, edges=edges, out=out, overwrite=overwrite)
+    say_notes(model.notes)
+    say(f"Wrote {out}")
+
+
+@app.command(
+    epilog="\b\nExample:\n  pyg-gnn nodes embed runs/cora --data cora --out embeddings.parquet"
+)
+def embed(
+    run: flags.Run,
+    out: Annotated[Path, Option(metavar="FILE", help="For id,e0,e1,...: Parquet or CSV.")],
+    data: Data = None,
+    nodes: Nodes = None,
+    edges: Edges = None,
+    device: flags.Device = None,
+    overwrite: flags.Overwrite = False,
+    pairs: flags.Set = None,
+    column: flags.Column = None,
+    encoding: flags.Encoding = None,
+    date_order: flags.DateOrder = None,
+) -> None:
+    """Write a vector for every node of a graph, which may be a new one."""
+    refuse_existing(out, overwrite=overwrite)
+    model = _load(run, pairs, column, device=device, encoding=encoding, date_order=date_order)
+    model.write_embeddings(data, nodes=nodes, edges=edges, out=out, overwrite=overwrite)
+    say_notes(model.notes)
+    say(f"Wrote {out}")
+
+
+@app.command(epilog="\b\nExample:\n  pyg-gnn nodes explain runs/cora --data cora --node 31336")
+def explain(
+    run: flags.Run,
+    node: Annotated[str, Option(metavar="ID", help="The node to explain.")],
+    data: Data = None,
+    nodes: Nodes = None,
+    edges: Edges = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="The drawing. Default: node-ID.html.")
+    ] = None,
+    device: flags.Device = None,
+    overwrite: flags.Overwrite = False,
+    pairs: flags.Set = None,
+    column: flags.Column = None,
+    encoding: flags.Encoding = None,
+    date_order: flags.DateOrder = None,
+) -> None:
+    """Show the neighbours and features that decided a node's class."""
+    out = out or flags.page_path("node", node)
+    refuse_existing(out, overwrite=overwrite)
+    model = _load(run, pairs, column, device=device, encoding=encoding, date_order=date_order)
+    found = model.explain(data, nodes=nodes, edges=edges, node=node, out=out, overwrite=overwrite)
+    say(f"Node {node} is {found.label}, with a confidence of {found.confidence:.4f}")
+    for table in (found.neighbors, found.features):
+        if len(table):
+            say("\n" + table.head(10).to_string(index=False, float_format="{:+.4f}".format))
+    say(f"\nWrote {out}")
+
+
+def _load(run: Path, pairs: list[str] | None, column: list[str] | None, **given: Any) -> Any:
+    settings = flags.settings(pairs, column, **given)
+    return flags.load_task("nodes").load(run, **settings)
+
+
+def _say_run(model: Any, out: Path | None) -> None:
+    config, metrics = model.config, model.metrics
+    say_notes(metrics["data"])
+    sizes = ", ".join(f"{size:,} {name}" for name, size in metrics["split"].items())
+    say(f"{config.split} split, seed {config.seed}: {sizes}")
+    if tried := metrics["candidates"]:
+        scores = ", ".join(f"{name} {found['micro_f1']:.4f}" for name, found in tried.items())
+        say(f"validation micro-F1: {scores}")
+    say(
+        f"model: {config.model}; batches: {config.batching}, "
+        f"{metrics['batch_seconds'] * 1e3:.1f} ms each"
+    )
+    say_metrics({name: metrics[name] for name in ("validation", "test")})
+    sources = {name: getattr(config, name) for name in ("data", "nodes", "edges")}
+    graph = [word for name, path in sources.items() if path for word in (f"--{name}", path)]
+    if config.unsupervised:
+        say_next(out, "nodes", "embed", out, *graph, "--out", "embeddings.parquet")
+    else:
+        say_next(out, "nodes", "predict", out, *graph, "--out", "labels.csv")
+
+
+def _say_summary(summary: dict[str, Any], out: Path | None) -> None:
+    say(f"Mean and standard deviation over seeds {summary['seeds'][0]} to {summary['seeds'][-1]}")
+    for split in ("validation", "test"):
+        for name, found in summary[split].items():
+            say(f"{split:<11}{name:<9}{found['mean']:>8.4f} +- {found['std']:.4f}")
+    say(f"\nThe runs and summary.json are in {out}.")

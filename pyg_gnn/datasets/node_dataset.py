@@ -1,0 +1,103 @@
+"""Node graphs as PyG data sets."""
+
+import dataclasses
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data, InMemoryDataset
+
+from pyg_gnn.datasets.citation_sets import is_named
+from pyg_gnn.datasets.node_features import FeatureEncoder, Scaling
+from pyg_gnn.datasets.node_graph import TEST, TRAIN, VALIDATION
+from pyg_gnn.datasets.node_sources import GraphSource, load_graph
+from pyg_gnn.datasets.node_split import SplitKind, split_nodes
+from pyg_gnn.io.graph_tables import Source
+from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
+from pyg_gnn.ops import CSR
+
+
+class NodeDataset(InMemoryDataset):
+    """One graph: `x`, `edge_index`, `y` (-1 without a label) and the three masks.
+
+    `x` is a sparse CSR tensor if the features are wide and mostly zero. The arguments are those of
+    `load_graph`, `split_nodes` and `FeatureEncoder.fit`.
+
+    Attributes:
+        graph: What was read, with the `ids`, this split, and `notes` on what was left out.
+        classes: The name of each value of `y`.
+        encoder: Fitted without the validation and test nodes.
+    """
+
+    def __init__(
+        self,
+        data: GraphSource | None = None,
+        *,
+        nodes: Source | None = None,
+        edges: Source | None = None,
+        split: SplitKind | None = None,
+        val_fraction: float | None = None,
+        test_fraction: float | None = None,
+        seed: int = 0,
+        scaling: Scaling = "auto",
+        directed: bool = False,
+        read: ReadOptions = DEFAULT_OPTIONS,
+        transform: Callable[[Data], Data] | None = None,
+    ) -> None:
+        super().__init__(transform=transform, log=False)
+        graph = load_graph(
+            data, nodes=nodes, edges=edges, public=split == "public", directed=directed, read=read
+        )
+        _, parts, labels, self.classes, _ = split_nodes(
+            graph, split, val_fraction, test_fraction, seed, citation=is_named(data)
+        )
+        self.graph = dataclasses.replace(graph, given_split=parts)
+        self.encoder = FeatureEncoder.fit(graph, np.flatnonzero(parts < VALIDATION), scaling)
+        self.data = Data(
+            x=as_torch(self.encoder.encode(graph)),
+            edge_index=torch.stack([graph.adjacency.col, graph.adjacency.row]),
+            y=torch.from_numpy(labels),
+            train_mask=torch.from_numpy(parts == TRAIN),
+            val_mask=torch.from_numpy(parts == VALIDATION),
+            test_mask=torch.from_numpy(parts == TEST),
+        )
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.classes)
+
+
+class _CitationDataset(NodeDataset):
+    name: str
+
+    def __init__(self, *, scaling: Scaling = "none", **options: Any) -> None:
+        super().__init__(self.name, scaling=scaling, **options)
+
+
+class CoraDataset(_CitationDataset):
+    """2,708 papers, 1,433 words, 7 topics. `split="public"` gives the Planetoid split."""
+
+    name = "cora"
+
+
+class CiteSeerDataset(_CitationDataset):
+    """3,312 papers (3,327 with `split="public"`), 3,703 words, 6 topics."""
+
+    name = "citeseer"
+
+
+class PubMedDataset(_CitationDataset):
+    """19,717 papers, 500 words, 3 topics."""
+
+    name = "pubmed"
+
+
+def as_torch(x: Tensor | CSR) -> Tensor:
+    if isinstance(x, Tensor):
+        return x
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+        return torch.sparse_csr_tensor(x.rowptr, x.col, x.values, x.shape, check_invariants=False)

@@ -1,0 +1,181 @@
+"""Raw columns to a feature matrix, by rules that are fitted once and kept with the model."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from pyg_gnn.datasets.node_graph import Matrix, NodeGraph
+from pyg_gnn.datasets.node_tokens import Vocabulary, fit_vocabularies, rarity, unit_rows
+from pyg_gnn.errors import InputError
+from pyg_gnn.ops import CSR
+
+Scaling = Literal["auto", "tfidf", "rows", "none"]
+
+_FITTED_VALUES = 1 << 24  # statistics come from evenly spaced rows that hold about this many
+_CHUNK_VALUES = 1 << 20
+_BAG_WIDTH = 32  # so many binary or mostly zero columns are treated like the words of a text
+_CLIP = 10.0  # standard deviations
+_DENSE_WIDTH, _DENSE_SHARE = 64, 0.25  # features that are narrower or fuller are kept dense
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureEncoder:
+    """The features are, in order: the bag, the other numbers, their missing flags, the tokens.
+
+    With `scaling="auto"` the bag's rows have length one and the other numbers are standardised;
+    "tfidf" first weights the bag's columns by rarity. With "none" all numbers are the bag, as they
+    are, and "rows" makes each row of that sum to one.
+    """
+
+    scaling: Scaling
+    names: list[str] | None  # of the numeric columns
+    in_bag: list[bool]  # this and the next three have an entry for each numeric column
+    centre: list[float]
+    scale: list[float]
+    has_gaps: list[bool]
+    vocabularies: list[Vocabulary]
+
+    @classmethod
+    def fit(cls, graph: NodeGraph, rows: NDArray[np.int64], scaling: Scaling = "auto") -> Self:
+        """Look at `rows` only."""
+        stride = max(1, min(graph.numbers.size // _FITTED_VALUES, len(rows) // 10_000))
+        sample = graph.numbers[rows[::stride]].astype(np.float64)
+        entries = _values(sample)
+        gaps = _replace_values(sample, np.isnan(entries)).sum(0)
+        entries[np.isnan(entries)] = 0
+        known, filled = np.maximum(sample.shape[0] - gaps, 1), (sample != 0).sum(0)
+        in_bag = np.ones(len(filled), bool)
+        centre, scale = np.zeros(len(filled)), np.ones(len(filled))
+        if scaling in ("auto", "tfidf"):
+            in_bag = (gaps == 0) & ((4 * filled <= known) | ((sample == 1).sum(0) == filled))
+            in_bag &= in_bag.sum() >= _BAG_WIDTH
+            typical = np.sqrt((sample * sample).sum(0) / np.maximum(filled, 1))
+            scale = rarity(filled, sample.shape[0]) if scaling == "tfidf" else scale
+            scale /= np.where(typical > 0, typical, 1)
+            rest = _dense(sample[:, ~in_bag])
+            centre[~in_bag] = mean = rest.sum(0) / known[~in_bag]
+            squares = ((rest - mean) ** 2).sum(0) - gaps[~in_bag] * mean**2
+            spread = np.sqrt(squares.clip(0) / known[~in_bag])
+            scale[~in_bag] = 1 / np.where(spread > 1e-7 * np.abs(mean), spread, np.inf)
+        return cls(
+            scaling=scaling,
+            names=graph.number_names,
+            in_bag=in_bag.tolist(),
+            centre=centre.tolist(),
+            scale=scale.tolist(),
+            has_gaps=(gaps > 0).tolist(),
+            vocabularies=fit_vocabularies(graph, rows),
+        )
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> Self:
+        """The inverse of `dataclasses.asdict`."""
+        fields = fields | {"vocabularies": [Vocabulary(**v) for v in fields["vocabularies"]]}
+        return cls(**fields)
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [v.column for v in self.vocabularies if v.kind in ("category", "words")]
+
+    @property
+    def feature_names(self) -> list[str]:
+        names = self.names or [f"feature {i}" for i in range(len(self.in_bag))]
+        order = np.argsort(np.logical_not(self.in_bag), kind="stable")
+        flags = [f"{names[i]} is missing" for i in np.flatnonzero(self.has_gaps)]
+        tokens = [f"{v.column}: {token}" for v in self.vocabularies for token in v.tokens]
+        return [names[i] for i in order] + flags + tokens
+
+    def notes(self, graph: NodeGraph) -> dict[str, int]:
+        """The columns of `graph` that give no feature: new ones, and texts that never repeat."""
+        used = {*(self.names or []), *self.text_columns}
+        numeric = [] if self.names is None else graph.number_names or []
+        unused = [name for name in (*numeric, *graph.texts) if name not in used]
+        return {f"feature columns not used ({_some(unused)})": len(unused)} if unused else {}
+
+    def encode(self, graph: NodeGraph) -> Tensor | CSR:
+        """[N, features] float32; a `CSR` if it is wide and mostly zero."""
+        numbers, in_bag = self._aligned_numbers(graph), np.array(self.in_bag, bool)
+        blocks = [
+            self._bag(_columns(numbers, in_bag), in_bag),
+            self._standardised(_columns(numbers, ~in_bag), ~in_bag),
+            np.isnan(_dense(_columns(numbers, np.array(self.has_gaps, bool)))).astype(np.float32),
+            *(vocabulary.encode(graph) for vocabulary in self.vocabularies),
+        ]
+        blocks = [block for block in blocks if block.shape[1]]
+        width = sum(block.shape[1] for block in blocks)
+        filled = sum(block.size for block in blocks)  # SciPy counts stored values
+        if width <= _DENSE_WIDTH or filled > _DENSE_SHARE * width * graph.num_nodes:
+            dense = [_dense(block) for block in blocks]
+            return torch.from_numpy(dense[0] if len(dense) == 1 else np.hstack(dense)).contiguous()
+        matrix = sp.hstack([sp.csr_array(block) for block in blocks], "csr").sorted_indices()
+        rowptr, col = (torch.from_numpy(a).long() for a in (matrix.indptr, matrix.indices))
+        return CSR(rowptr, col, torch.from_numpy(matrix.data), width)
+
+    def _aligned_numbers(self, graph: NodeGraph) -> Matrix:
+        """The numeric columns in the order of training. Columns that were not there are unused."""
+        found = {name: i for i, name in enumerate(graph.number_names or [])}
+        missing = [name for name in self.names or [] if name not in found]
+        missing += [name for name in self.text_columns if name not in graph.texts]
+        if missing:
+            raise InputError(
+                f"The model was trained with the columns {_some(missing)}, which these nodes lack. "
+                f"They have {_some([*found, *graph.texts]) or 'no named feature columns'}. "
+                "Add or rename the columns, or train a model on this graph."
+            )
+        if self.names is not None:
+            order = [found[name] for name in self.names]
+            return graph.numbers if self.names == graph.number_names else graph.numbers[:, order]
+        if graph.numbers.shape[1] != len(self.in_bag):
+            raise InputError(
+                f"These nodes have {graph.numbers.shape[1]:,} numeric features, but the model was "
+                f"trained on {len(self.in_bag):,}. Use the same features, or train a new model."
+            )
+        return graph.numbers
+
+    def _bag(self, numbers: Matrix, columns: NDArray[np.bool_]) -> Matrix:
+        scale = np.array(self.scale, np.float32)[columns]
+        if isinstance(numbers, np.ndarray) and np.count_nonzero(numbers) > numbers.size // 4:
+            bag = np.nan_to_num(numbers) * scale
+        else:
+            bag = sp.csr_array(numbers, copy=True)
+            bag.data = np.nan_to_num(bag.data) * scale[bag.indices]
+        return bag if self.scaling == "none" else unit_rows(bag, 1 if self.scaling == "rows" else 2)
+
+    def _standardised(self, numbers: Matrix, columns: NDArray[np.bool_]) -> np.ndarray:
+        centre, scale = (
+            torch.tensor(np.array(v)[columns]).float() for v in (self.centre, self.scale)
+        )
+        source = torch.from_numpy(_dense(numbers))
+        out = torch.empty(source.shape)
+        rows = max(1, _CHUNK_VALUES // max(1, source.shape[1]))
+        for raw, part in zip(source.split(rows), out.split(rows), strict=True):
+            torch.sub(raw, centre, out=part).mul_(scale).nan_to_num_().clamp_(-_CLIP, _CLIP)
+        return out.numpy()
+
+
+def _columns(matrix: Matrix, chosen: NDArray[np.bool_]) -> Matrix:
+    return matrix if chosen.all() else matrix[:, np.flatnonzero(chosen)]
+
+
+def _dense(matrix: Matrix) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def _values(matrix: Matrix) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.data
+
+
+def _replace_values(matrix: Matrix, values: np.ndarray) -> Matrix:
+    if isinstance(matrix, np.ndarray):
+        return values
+    return sp.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - 6:,} more" if len(names) > 6 else ""
+    return ", ".join(map(repr, names[:6])) + more

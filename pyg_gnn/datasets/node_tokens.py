@@ -1,0 +1,110 @@
+"""Sparse features from tokens: categories, words, and the edges of a graph without features."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from pyg_gnn.datasets.node_graph import Matrix, NodeGraph, positions
+
+Kind = Literal["category", "words", "neighbors", "degree"]
+
+MAX_TOKENS = 50_000  # for each column, the most frequent
+_MIN_NODES = 2  # a token of one node says nothing about any other
+_FEW_VALUES = 50  # a column with no more is a category, even if its values have several words
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vocabulary:
+    """A feature for each token. Tokens that it has not seen are ignored."""
+
+    column: str
+    kind: Kind
+    tokens: list[str]
+    weights: list[float]
+
+    def encode(self, graph: NodeGraph) -> sp.csr_array:
+        """[N, tokens], with rows of length one."""
+        present, found = _tokenise(graph, self.column, self.kind)
+        place = positions(found, pa.array(self.tokens, pa.large_string()))
+        known = np.flatnonzero(place >= 0)
+        weights = np.array(self.weights, np.float32)[place[known]]
+        rename = sp.csr_array((weights, (known, place[known])), (len(found), len(self.tokens)))
+        return unit_rows(present @ rename, 2)
+
+
+def fit_vocabularies(graph: NodeGraph, rows: NDArray[np.int64]) -> list[Vocabulary]:
+    """One for each text column. Without any features, nodes are described by their edges."""
+    vocabularies = [
+        _fit(graph, rows, name, _kind(column.take(rows))) for name, column in graph.texts.items()
+    ]
+    vocabularies = [vocabulary for vocabulary in vocabularies if vocabulary.tokens]
+    if vocabularies or graph.numbers.shape[1]:
+        return vocabularies
+    return [_fit(graph, rows, "neighbour", "neighbors"), _fit(graph, rows, "degree", "degree")]
+
+
+def rarity(count: np.ndarray, total: int) -> np.ndarray:
+    """Smoothed inverse document frequency."""
+    return np.log((1 + total) / (1 + count)) + 1
+
+
+def unit_rows(matrix: Matrix, power: int) -> Matrix:
+    """Scale the rows, in place, to a `power`-norm of one."""
+    length = (abs(matrix).astype(np.float64) ** power).sum(1) ** (1 / power)
+    length[length == 0] = 1
+    if isinstance(matrix, np.ndarray):
+        matrix /= length[:, None]
+    else:
+        matrix.data /= np.repeat(length, np.diff(matrix.indptr))
+    return matrix
+
+
+def _kind(column: pa.Array) -> Kind:
+    values = pc.unique(column)
+    wordy = pc.mean(pc.match_substring_regex(values, r"[\pL\pN][^\pL\pN\pM_]+[\pL\pN]")).as_py()
+    varied = len(values) > min(_FEW_VALUES, len(column) // 2)
+    return "words" if varied and wordy > 0.25 else "category"
+
+
+def _fit(graph: NodeGraph, rows: NDArray[np.int64], column: str, kind: Kind) -> Vocabulary:
+    present, found = _tokenise(graph, column, kind)
+    count = np.bincount(present[rows].indices, minlength=len(found))
+    count[pc.equal(found, "").to_numpy(zero_copy_only=False)] = 0
+    # Ties go by spelling: the order of discovery depends on rows that must have no influence.
+    table = pa.table({"count": count, "token": found})
+    table = table.filter(count >= (1 if kind == "degree" else _MIN_NODES))
+    table = table.sort_by([("count", "descending"), ("token", "ascending")])[:MAX_TOKENS]
+    weights = rarity(table["count"].to_numpy(), len(rows)).tolist()
+    return Vocabulary(column=column, kind=kind, tokens=table["token"].to_pylist(), weights=weights)
+
+
+def _tokenise(graph: NodeGraph, column: str, kind: Kind) -> tuple[sp.csr_array, pa.Array]:
+    """[N, found] which tokens each node has, and those tokens."""
+    rowptr = np.arange(graph.num_nodes + 1)
+    if kind == "neighbors":
+        rowptr, codes, found = (
+            graph.adjacency.rowptr.numpy(),
+            graph.adjacency.col.numpy(),
+            graph.ids,
+        )
+    elif kind == "degree":
+        steps = np.unique(np.append(0, np.sqrt(2) ** np.arange(63)).round().astype(np.int64))
+        codes = np.searchsorted(steps, graph.adjacency.rowptr.diff().numpy(), "right") - 1
+        found = pa.array([f"about {step}" for step in steps])
+    else:
+        tokens = graph.texts[column]
+        if kind == "words":
+            spaced = pc.replace_substring_regex(pc.utf8_lower(tokens), r"[^\pL\pN\pM_ ]+", " ")
+            lists = pc.ascii_split_whitespace(spaced)
+            rowptr, tokens = lists.offsets.to_numpy(), lists.flatten()
+        coded = tokens.dictionary_encode()
+        codes, found = coded.indices.to_numpy(), coded.dictionary
+    entries = np.ones(len(codes), bool), codes, rowptr
+    present = sp.csr_array(entries, (graph.num_nodes, len(found)), copy=kind != "neighbors")
+    present.sum_duplicates()
+    return present, found

@@ -1,0 +1,98 @@
+"""A graph's tensors, and batches that hold the whole of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+from torch_geometric.utils import coalesce, remove_self_loops
+
+from pyg_gnn.loaders.base import Loader, has_room
+from pyg_gnn.ops import CSR, Graph
+
+
+@dataclass(eq=False)
+class GraphTensors:
+    """What the node loaders read. They share one, and so one copy on the device."""
+
+    x: Tensor | CSR  # [N, features]
+    adjacency: CSR  # [N, N] row i lists, once each, the other nodes that send to i
+    y: Tensor  # [N] -1 without a label
+
+    @classmethod
+    def of(cls, data: "Data | GraphTensors") -> "GraphTensors":
+        """The self loops and repeated edges of a `Data` are left out."""
+        if isinstance(data, GraphTensors):
+            return data
+        size = data.num_nodes
+        edges = remove_self_loops(data.edge_index)[0]
+        source, target = coalesce(edges, num_nodes=size, sort_by_row=False)
+        x = data.x if data.x.layout == torch.strided else CSR.from_torch(data.x)
+        y = target.new_full((size,), -1) if data.y is None else data.y.view(-1)
+        return cls(x, CSR.from_pairs(target, source, None, (size, size)), y)
+
+    @property
+    def device(self) -> torch.device:
+        return self.y.device
+
+    @cached_property
+    def degree(self) -> Tensor:
+        return self.adjacency.rowptr.diff()
+
+    @cached_property
+    def whole(self) -> Graph:
+        return Graph(torch.stack([self.adjacency.col, self.adjacency.row]), *self.adjacency.shape)
+
+    def near(self, device: torch.device) -> "GraphTensors":
+        """On `device` if there is room. Otherwise it stays, and batches are streamed from it."""
+        x = [self.x] if isinstance(self.x, Tensor) else [self.x.col, self.x.values]
+        hidden = torch.empty(len(self.y), 512, device="meta")  # what inference holds at a time
+        if device in self._copies or has_room(device, *x, self.adjacency.col, hidden):
+            return self.to(device)
+        return self
+
+    def to(self, device: torch.device) -> "GraphTensors":
+        if device == self.device:
+            return self
+        if device not in self._copies:
+            moved = self.x.to(device), self.adjacency.to(device), self.y.to(device)
+            self._copies[device] = GraphTensors(*moved)
+        return self._copies[device]
+
+    @cached_property
+    def _copies(self) -> dict[torch.device, "GraphTensors"]:
+        return {}
+
+
+class FullBatchLoader(Loader):
+    """`steps` batches an epoch, each the whole `x` and `edge_index`, and `nodes` with their `y`."""
+
+    def __init__(self, graph: Data | GraphTensors, nodes: Tensor, steps: int = 1) -> None:
+        super().__init__(as_index(nodes), max(1, len(as_index(nodes))), shuffle=False)
+        self.graph, self.steps = GraphTensors.of(graph), steps
+
+    def to(self, device: torch.device | str) -> Self:
+        self.graph = self.graph.to(super().to(device).device)
+        return self
+
+    def plan(self) -> list[Tensor]:
+        return [self.index] * self.steps
+
+    def collate(self, index: Tensor) -> Data:
+        graph, nodes = self.graph, index.to(self.device)
+        return Data(x=graph.x, edge_index=graph.whole, y=graph.y[nodes], nodes=nodes)
+
+    def fits_fixed_shape(self, index: Tensor) -> bool:
+        return True
+
+    collate_fixed = collate
+
+    def __len__(self) -> int:
+        return self.steps
+
+
+def as_index(nodes: Tensor) -> Tensor:
+    """Positions on the host, from positions or a mask."""
+    return (nodes.nonzero()[:, 0] if nodes.dtype == torch.bool else nodes.long()).cpu()

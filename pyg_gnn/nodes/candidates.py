@@ -1,0 +1,80 @@
+"""From the settings that were given to the models that are worth trying, each fully specified."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from pyg_gnn.loaders import GraphTensors
+from pyg_gnn.models import GCN, DiffusionNetwork, GraphSAGE
+from pyg_gnn.models.node_models import NodeModel
+from pyg_gnn.nodes.config import ModelName, NodeConfig
+from pyg_gnn.ops import CSR
+
+MAX_FULL_BATCH = 2_000_000  # directed edges, with 20 more for each node
+SAMPLED_STEPS = 1500
+UNSUPERVISED_STEPS = 200
+
+
+def candidates(config: NodeConfig, graph: GraphTensors, num_train: int) -> list[NodeConfig]:
+    """One, if the settings name a model. Otherwise validation is to choose among several.
+
+    They fail on different graphs: "linear" ignores the edges; "sage" keeps a node apart from its
+    neighbours, who may be unlike it; "gcn" mixes them, and "diffusion" does so over many hops.
+    """
+    batching = config.batching or _batching(config, graph)
+    names: list[ModelName] = ["linear", "sage", "gcn"]
+    if config.model or config.needs_sage:
+        names = [config.model or "sage"]
+    elif batching == "full":
+        names.append("diffusion")
+    return [_complete(replace(config, model=n, batching=batching), graph, num_train) for n in names]
+
+
+def build_model(config: NodeConfig, in_channels: int, num_classes: int) -> NodeModel:
+    """The network of one of the `candidates`."""
+    if config.model == "linear":
+        return GraphSAGE(in_channels, num_classes, layers=0)
+    names = ["hidden", "dropout", "input_dropout"]
+    if config.model == "diffusion":
+        names += ["hidden_hops", "logit_hops", "hop_decay", "node_dropout"]
+        return DiffusionNetwork(in_channels, num_classes, **{n: getattr(config, n) for n in names})
+    options = {name: getattr(config, name) for name in [*names, "layers"]}
+    if config.model == "gcn":
+        return GCN(in_channels, num_classes, **options)
+    options |= {"aggr": config.aggregator, "normalize": config.normalize}
+    return GraphSAGE(in_channels, num_classes, project=config.unsupervised, **options)
+
+
+def _batching(config: NodeConfig, graph: GraphTensors) -> Any:
+    asked = config.needs_sampling or config.aggregator == "lstm"  # a hub is a long sequence
+    large = len(graph.adjacency.col) + 20 * len(graph.y) > MAX_FULL_BATCH
+    return "sampled" if (asked or large) and config.model != "diffusion" else "full"
+
+
+def _complete(config: NodeConfig, graph: GraphTensors, num_train: int) -> NodeConfig:
+    linear, layers = (
+        config.model == "linear",
+        config.layers or (len(config.fanout) if config.fanout else 2),
+    )
+    usual: dict[str, Any] = {
+        "layers": layers,
+        "aggregator": "mean" if config.model == "sage" else None,
+        # A fixed penalty against the summed loss, so the more labels, the less it weighs.
+        "weight_decay": 0.0
+        if config.unsupervised
+        else min((0.05 if linear else 0.25) / max(1, num_train), 2e-3),
+    }
+    if config.batching == "full":
+        usual |= {"hidden": 64, "dropout": 0.5, "lr": 0.1 if linear else 0.02}
+        # Dropping words makes a new text; dropping one of a few dense columns only loses it.
+        usual |= {"input_dropout": 0.5 if isinstance(graph.x, CSR) else 0.0, "schedule": "constant"}
+        usual |= {"epochs": 300, "patience": None if config.epochs else 30}
+    else:
+        size = config.batch_size or 512
+        steps = math.ceil((len(graph.y) if config.unsupervised else num_train) / size)
+        epochs = math.ceil((UNSUPERVISED_STEPS if config.unsupervised else SAMPLED_STEPS) / steps)
+        usual |= {"hidden": 128, "dropout": 0.2, "input_dropout": 0.0, "schedule": "cosine"}
+        usual |= {"batch_size": size, "fanout": (25, 10, *[5] * layers)[:layers]}
+        usual |= {"lr": 0.05 if linear else 0.01, "epochs": min(epochs, 100)}
+        usual |= {"patience": None if config.epochs else 20}
+    return replace(config, **{k: v for k, v in usual.items() if getattr(config, k) is None})

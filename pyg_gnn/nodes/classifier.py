@@ -1,0 +1,195 @@
+"""A trained model, with all that it needs to run on another graph."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from pyg_gnn.datasets.node_features import FeatureEncoder
+from pyg_gnn.datasets.node_sources import GraphSource, load_graph
+from pyg_gnn.errors import InputError
+from pyg_gnn.io.atomic import refuse_existing
+from pyg_gnn.io.graph_tables import Source
+from pyg_gnn.io.output import table_writer
+from pyg_gnn.io.tensors import Meta, Tensors, pack_text, unpack_text
+from pyg_gnn.loaders import GraphTensors
+from pyg_gnn.models.node_models import NodeModel
+from pyg_gnn.nodes.candidates import build_model
+from pyg_gnn.nodes.config import NodeConfig
+from pyg_gnn.nodes.explanation import NodeExplanation, attribute
+from pyg_gnn.nodes.inference import infer
+from pyg_gnn.progress import working
+from pyg_gnn.training.ranks import pick_device
+from pyg_gnn.training.run_folder import load_run
+from pyg_gnn.training.settings import build, merge, to_settings
+
+MAX_EXPLAINED = 1000  # neighbours, and features
+
+
+@dataclass(kw_only=True)
+class NodeClassifier:
+    """Each method takes a graph as `train` does: `data`, or `nodes` and `edges`."""
+
+    config: NodeConfig  # of the chosen model, with nothing left open
+    model: NodeModel = field(repr=False)
+    encoder: FeatureEncoder = field(repr=False)
+    classes: list[str]  # empty if it was trained without labels
+    metrics: dict[str, Any] = field(repr=False)  # as in metrics.json
+    notes: dict[str, int] = field(default_factory=dict, repr=False)  # on the graph last read
+
+    def predict(self, data: GraphSource | None = None, **tables: Source | None) -> pd.DataFrame:
+        """`id`, `label` and `confidence`, a row for each node."""
+        self._require_classes()
+        ids, graph = self._read(data, **tables)
+        confidence, label = self._classify(graph, torch.arange(len(ids)))
+        columns = {"id": ids, "label": self._names(label), "confidence": confidence.numpy()}
+        return pa.table(columns).to_pandas()
+
+    def embed(self, data: GraphSource | None = None, **tables: Source | None) -> pd.DataFrame:
+        """`id`, then `e0`, `e1`, ..., a row for each node."""
+        return pa.concat_tables(self._embeddings(*self._read(data, **tables))).to_pandas()
+
+    def write_predictions(
+        self,
+        data: GraphSource | None = None,
+        *,
+        out: str | Path,
+        overwrite: bool = False,
+        **tables: Source | None,
+    ) -> None:
+        """Write the rows of `predict` as CSV or Parquet."""
+        refuse_existing(out, overwrite=overwrite)
+        with table_writer(out) as append:
+            append(self.predict(data, **tables))
+
+    def write_embeddings(
+        self,
+        data: GraphSource | None = None,
+        *,
+        out: str | Path,
+        overwrite: bool = False,
+        **tables: Source | None,
+    ) -> None:
+        """Write the rows of `embed` as Parquet or CSV, without holding them all."""
+        refuse_existing(out, overwrite=overwrite)
+        with table_writer(out) as append:
+            for chunk in self._embeddings(*self._read(data, **tables)):
+                append(chunk)
+
+    def explain(
+        self,
+        data: GraphSource | None = None,
+        *,
+        node: str | int,
+        out: str | Path | None = None,
+        overwrite: bool = False,
+        **tables: Source | None,
+    ) -> NodeExplanation:
+        """What decided the class of the node with the id `node`. `out` is a page that draws it."""
+        self._require_classes()
+        refuse_existing(out, overwrite=overwrite)
+        ids, graph = self._read(data, **tables)
+        if (position := ids.index(str(node)).as_py()) < 0:
+            raise InputError(f"No node has the id {node!r}; the first is {ids[0].as_py()!r}.")
+        confidence, label = self._classify(graph, torch.tensor([position]))
+        others, hops, effect, feature_effect = attribute(self.model, graph, position, int(label))
+        near, columns = _strongest(effect), _strongest(feature_effect)
+        neighbors = {
+            "id": ids.take(others[near].numpy()),
+            "label": self._names(self._classify(graph, others[near])[1] if len(near) else near),
+            "hops": hops[near].numpy(),
+            "effect": effect[near].numpy(),
+        }
+        features = {
+            "feature": pa.array(self.encoder.feature_names).take(columns.numpy()),
+            "effect": feature_effect[columns].numpy(),
+        }
+        explanation = NodeExplanation(
+            id=str(node),
+            label=self.classes[int(label)],
+            confidence=float(confidence),
+            neighbors=pa.table(neighbors).to_pandas(),
+            features=pa.table(features).to_pandas(),
+        )
+        if out is not None:
+            explanation.draw(out)
+        return explanation
+
+    def pack(self) -> tuple[Tensors, Tensors, Meta]:
+        """The weights, vocabularies and description that `load` reads."""
+        vocabularies = pack_text("classes", pa.array(self.classes, pa.string()))
+        vocabularies |= pack_text("encoder", pa.array([json.dumps(asdict(self.encoder))]))
+        return dict(self.model.state_dict()), vocabularies, {"config": to_settings(self.config)}
+
+    def _read(
+        self, data: GraphSource | None, nodes: Source | None = None, edges: Source | None = None
+    ) -> tuple[pa.Array, GraphTensors]:
+        graph = load_graph(
+            data,
+            nodes=nodes,
+            edges=edges,
+            public=self.config.split == "public",
+            directed=self.config.directed,
+            read=self.config.read,
+            text_columns=self.encoder.text_columns,
+        )
+        with working("Encoding the features"):
+            x = self.encoder.encode(graph)
+        self.notes = graph.notes | self.encoder.notes(graph)
+        return graph.ids, GraphTensors(x, graph.adjacency, torch.full((graph.num_nodes,), -1))
+
+    def _embeddings(self, ids: pa.Array, graph: GraphTensors) -> Iterator[pa.Table]:
+        done = 0
+        for part in infer(self.model, graph, torch.arange(len(ids)), embed=True):
+            columns = {
+                f"e{i}": values for i, values in enumerate(part.T.contiguous().cpu().numpy())
+            }
+            yield pa.table({"id": ids[done : done + len(part)], **columns})
+            done += len(part)
+
+    def _classify(self, graph: GraphTensors, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        best = [logits.softmax(1).max(1) for logits in infer(self.model, graph, nodes)]
+        return torch.cat([b.values for b in best]).cpu(), torch.cat([b.indices for b in best]).cpu()
+
+    def _names(self, labels: Tensor) -> pa.Array:
+        return pa.array(self.classes, pa.large_string()).take(np.asarray(labels))
+
+    def _require_classes(self) -> None:
+        if not self.classes:
+            raise InputError(
+                "This model was trained without labels. Use embed, or label some nodes."
+            )
+
+
+def load(run: str | Path, *, device: str = "auto", **settings: Any) -> NodeClassifier:
+    """Open a run folder. Files are read as those of training were, unless `read=` is given."""
+    saved = load_run(run, "nodes")
+    if others := [key for key in settings if key.partition(".")[0] != "read"]:
+        raise InputError(f"{others[0]} cannot be set for a trained model; only read.* can.")
+    config = build(NodeConfig, merge(saved.meta["config"], settings))
+    classes = unpack_text("classes", saved.vocabularies).to_pylist()
+    encoder = FeatureEncoder.from_dict(
+        json.loads(unpack_text("encoder", saved.vocabularies)[0].as_py())
+    )
+    with torch.random.fork_rng(devices=[]):
+        model = build_model(config, len(encoder.feature_names), max(1, len(classes)))
+    try:
+        model.load_state_dict(saved.weights)
+    except RuntimeError as error:
+        raise InputError(f"The model and vocabularies in {run} are not of one run.") from error
+    model.to(pick_device(device)).eval()
+    return NodeClassifier(
+        config=config, model=model, encoder=encoder, classes=classes, metrics=saved.metrics
+    )
+
+
+def _strongest(effect: Tensor) -> Tensor:
+    order = effect.abs().argsort(descending=True, stable=True)[:MAX_EXPLAINED]
+    return order[effect[order] != 0]

@@ -1,0 +1,123 @@
+"""Training the candidates through `fit`, and keeping the one that validation prefers."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from pyg_gnn.errors import InputError
+from pyg_gnn.loaders import FullBatchLoader, Loader, NeighborLoader, WalkLoader
+from pyg_gnn.models import GraphSAGE
+from pyg_gnn.models.node_models import NodeModel
+from pyg_gnn.nodes.candidates import build_model
+from pyg_gnn.nodes.config import NodeConfig
+from pyg_gnn.nodes.inference import ExactLoader, infer
+from pyg_gnn.nodes.objectives import Consistency, NodeClassification, WalkSimilarity
+from pyg_gnn.nodes.stages import Stage
+from pyg_gnn.progress import working
+from pyg_gnn.training import evaluate, fit
+from pyg_gnn.training.checkpoint import History
+from pyg_gnn.training.objective import Metrics
+from pyg_gnn.training.run_folder import RunFolder
+from pyg_gnn.training.seeding import seeded
+
+_MAX_PROBE_NODES = 50_000
+
+
+@dataclass(frozen=True)
+class Trial:
+    config: NodeConfig
+    model: NodeModel
+    history: History
+    validation: Metrics  # empty without validation nodes
+
+
+def choose(
+    configs: list[NodeConfig], train: Stage, validation: Stage, num_classes: int, folder: RunFolder
+) -> tuple[Trial, dict[str, Metrics]]:
+    """The best trial, and each candidate's validation metrics."""
+    # With nothing to choose on, a fifth of the training nodes stands in, and is then given back.
+    borrowed = len(configs) > 1 and not len(validation.nodes)
+    stages = train, validation
+    if borrowed:
+        generator = torch.Generator().manual_seed(configs[0].seed)
+        nodes = train.nodes[torch.randperm(len(train.nodes), generator=generator)]
+        cut = math.ceil(len(nodes) / 5)
+        stages = Stage(train.graph, nodes[cut:]), Stage(train.graph, nodes[:cut])
+    trials = [run_trial(c, *stages, num_classes, folder.checkpoint(str(c.model))) for c in configs]
+    quality = NodeClassification().quality
+    best = max(trials, key=lambda trial: quality(trial.validation) if trial.validation else 0)
+    if borrowed:
+        config = replace(best.config, epochs=_best_epoch(best.history), patience=None)
+        best = run_trial(config, train, validation, num_classes, folder.checkpoint())
+    return best, {str(trial.config.model): trial.validation for trial in trials if len(trials) > 1}
+
+
+def run_trial(
+    config: NodeConfig, train: Stage, validation: Stage, num_classes: int, checkpoint: Path | None
+) -> Trial:
+    with seeded(config.seed, torch.device("cpu")):
+        model = build_model(config, train.graph.x.shape[1], max(1, num_classes))
+    objective = NodeClassification()
+    if config.unsupervised:
+        objective = WalkSimilarity()
+    elif config.consistency:
+        objective = Consistency(
+            config.consistency, config.views, config.temperature, config.consistency_warm_up
+        )
+    watched = (
+        ExactLoader(*validation) if len(validation.nodes) and not config.unsupervised else None
+    )
+    loader = training_loader(config, train)
+    history = fit(model, loader, watched, objective=objective, config=config, checkpoint=checkpoint)
+    if isinstance(model, GraphSAGE) and config.unsupervised and num_classes:
+        _fit_head(model, train, config.seed)
+    return Trial(config, model, history, score(model, validation) if num_classes else {})
+
+
+def score(model: NodeModel, stage: Stage) -> Metrics:
+    return evaluate(model, ExactLoader(*stage), NodeClassification()) if len(stage.nodes) else {}
+
+
+def training_loader(config: NodeConfig, train: Stage) -> Loader:
+    if config.fanout is None or config.batch_size is None:
+        return FullBatchLoader(*train, config.steps_per_epoch)
+    graph, fanout = train.graph, () if config.model == "linear" else config.fanout
+    # The whole table serves if the first layer only sums from it, or if a batch reaches most of it.
+    sums = isinstance(graph.x, torch.Tensor) and config.aggregator not in ("max", "lstm")
+    usual_degree = len(graph.adjacency.col) / len(graph.y)
+    reach = config.batch_size * math.prod(1 + min(n % 2**31, usual_degree) for n in fanout)
+    gather = not ((sums and not config.input_dropout) or reach >= len(graph.y))
+    if not config.unsupervised:
+        return NeighborLoader(*train, fanout, config.batch_size, shuffle=True, gather=gather)
+    if not len(graph.adjacency.col):
+        raise InputError("Unsupervised training learns from edges, and the graph has none.")
+    walks = {"walk_length": config.walk_length, "negatives": config.negatives}
+    return WalkLoader(graph, fanout, config.batch_size, gather=gather, **walks)
+
+
+@torch.no_grad()
+def _fit_head(model: GraphSAGE, train: Stage, seed: int) -> None:
+    """Logistic regression on the frozen embeddings, to judge them and to predict with."""
+    from sklearn.linear_model import LogisticRegression
+
+    order = torch.randperm(len(train.nodes), generator=torch.Generator().manual_seed(seed))
+    nodes = train.nodes[order[:_MAX_PROBE_NODES]]
+    embeddings = torch.cat([part.cpu() for part in infer(model, train.graph, nodes, embed=True)])
+    with working("Fitting a logistic regression"):
+        probe = LogisticRegression(max_iter=1000).fit(embeddings, train.graph.y[nodes])
+    weight, bias = torch.zeros(model.head.weight.shape), torch.full(model.head.bias.shape, -30.0)
+    rows = probe.classes_[-len(probe.coef_) :]  # of two classes, only the second has a row
+    bias[probe.classes_] = 0
+    weight[rows], bias[rows] = (torch.tensor(a).float() for a in (probe.coef_, probe.intercept_))
+    model.head.load_state_dict({"weight": weight, "bias": bias})
+
+
+def _best_epoch(history: History) -> int:
+    def quality(row: dict[str, float]) -> float:
+        return NodeClassification().quality(
+            {k.removeprefix("validation_"): v for k, v in row.items()}
+        )
+
+    return int(max(history, key=quality)["epoch"])

@@ -1,0 +1,118 @@
+"""Exact outputs, with every neighbour, one layer at a time.
+
+Memory holds a layer's input and output, [nodes, hidden] each, and one chunk of edges.
+"""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_gnn.loaders import GraphTensors, Loader
+from pyg_gnn.loaders.neighbor_loader import sample_blocks
+from pyg_gnn.models.node_models import LayeredNetwork, NodeModel
+from pyg_gnn.ops import sample_neighbors
+from pyg_gnn.progress import progress
+from pyg_gnn.training import ranks
+
+CHUNK_EDGES = 1 << 19
+_GATHERED_VALUES = 1 << 25  # of a chunk whose sources are copied
+_NODE_COST = 16  # in edges
+
+
+class ExactLoader(Loader):
+    """A batch for each rank, which only names the `graph` and the `nodes` for `infer`."""
+
+    def __init__(self, graph: GraphTensors, nodes: Tensor) -> None:
+        super().__init__(nodes, max(1, -(-len(nodes) // ranks.world_size())), shuffle=False)
+        self.graph = graph
+
+    def to(self, device: torch.device | str) -> Self:
+        self.graph = self.graph.near(super().to(device).device)
+        return self
+
+    def collate(self, index: Tensor) -> Data:
+        nodes = index.to(self.graph.device)
+        return Data(graph=self.graph, nodes=nodes, y=self.graph.y[nodes].to(self.device))
+
+
+@torch.no_grad()
+def infer(
+    model: NodeModel, graph: GraphTensors, nodes: Tensor, *, embed: bool = False
+) -> Iterator[Tensor]:
+    """The logits or embeddings of `nodes`, in order, a chunk at a time, on the model's device."""
+    device = next(model.parameters()).device
+    size = len(graph.adjacency.col) + _NODE_COST * len(graph.y)
+    if not isinstance(model, LayeredNetwork) or (size <= CHUNK_EDGES * 2 and not _has_lstm(model)):
+        graph = graph.to(device)
+        yield (model.embed if embed else model)(graph.x, graph.whole)[nodes.to(device)]
+        return
+    graph = graph.near(device)
+    nodes = nodes.to(graph.device)
+    finish = model.to_embedding if embed else model.to_logits
+    depth = model.embedding_depth if embed else model.hops
+    if not depth:
+        for chunk in nodes.split(CHUNK_EDGES // _NODE_COST):
+            yield finish(graph.x.index_select(0, chunk).to(device))  # type: ignore[arg-type]
+        return
+    needed = [nodes]  # the targets of each layer
+    while len(needed) < depth:
+        needed.insert(0, _reach(graph, needed[0]))
+    for layer, targets in enumerate(needed[:-1]):
+        table = _zeros(len(graph.y), model.convs[layer].out_channels, graph.device)
+        for chunk, out in _run_layer(model, layer, graph, targets, device):
+            table.index_copy_(0, chunk, out.to(graph.device))
+        graph = GraphTensors(table, graph.adjacency, graph.y)
+    for _, out in _run_layer(model, depth - 1, graph, nodes, device):
+        yield finish(out)
+
+
+def _run_layer(
+    model: LayeredNetwork, layer: int, graph: GraphTensors, targets: Tensor, device: torch.device
+) -> Iterator[tuple[Tensor, Tensor]]:
+    conv = model.convs[layer]
+    # Reading from the table pays if most of it is needed. An LSTM's would be four times as wide.
+    few = int(graph.degree[targets].sum()) + len(targets) < len(graph.y)
+    gather = few or graph.device != device or _has_lstm(model)
+    edges, sent = CHUNK_EDGES, None
+    if gather:
+        width = max(4 * conv.out_channels, conv.in_channels if isinstance(graph.x, Tensor) else 0)
+        edges = min(edges, _GATHERED_VALUES // width)
+    elif (
+        conv.aggr == "max"
+        or not isinstance(graph.x, Tensor)
+        or conv.in_channels > conv.out_channels
+    ):
+        sent = conv.send(graph.x)
+    chunks, seed = _chunks(graph, targets, edges), targets.new_zeros(1)
+    for chunk in progress(chunks, description=f"Layer {layer + 1}", unit="chunk"):
+        x, (block,) = sample_blocks(graph, chunk, [-1], seed, device, gather=gather)
+        yield chunk, model.layer(layer, x, block, sent)
+
+
+def _reach(graph: GraphTensors, nodes: Tensor) -> Tensor:
+    """`nodes` and their neighbours."""
+    if graph.degree[nodes].sum() > 4 * len(graph.y):  # nearly all; finding the rest costs more
+        return torch.arange(len(graph.y), device=graph.device)
+    reached = torch.zeros_like(graph.y, dtype=torch.bool)
+    reached[sample_neighbors(graph.adjacency, nodes, None, nodes.new_zeros(1)).col] = True
+    return reached.nonzero()[:, 0]
+
+
+def _chunks(graph: GraphTensors, nodes: Tensor, edges: int) -> tuple[Tensor, ...]:
+    """Runs of `nodes` with about so many `edges` each."""
+    chunk = (graph.degree[nodes] + _NODE_COST).cumsum(0) // edges
+    return nodes.split(chunk.unique_consecutive(return_counts=True)[1].tolist())
+
+
+def _zeros(rows: int, width: int, device: torch.device) -> Tensor:
+    if device.type == "cpu":  # NumPy's take no memory until written, and lie in huge pages
+        return torch.from_numpy(np.zeros((rows, width), np.float32))
+    return torch.zeros(rows, width, device=device)
+
+
+def _has_lstm(model: LayeredNetwork) -> bool:
+    return any(getattr(conv, "aggregator", None) == "lstm" for conv in model.convs)

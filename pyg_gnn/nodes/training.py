@@ -1,0 +1,121 @@
+"""From a graph to a trained model and its run folder."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pyg_gnn.datasets.citation_sets import is_named
+from pyg_gnn.datasets.node_dataset import NodeDataset
+from pyg_gnn.datasets.node_graph import NodeGraph
+from pyg_gnn.datasets.node_sources import GraphSource, load_graph
+from pyg_gnn.datasets.node_split import Split, require_classes, split_nodes
+from pyg_gnn.errors import InputError
+from pyg_gnn.io.graph_tables import Source
+from pyg_gnn.nodes.candidates import candidates
+from pyg_gnn.nodes.classifier import NodeClassifier, load
+from pyg_gnn.nodes.config import NodeConfig
+from pyg_gnn.nodes.fitting import choose, training_loader
+from pyg_gnn.nodes.inference import ExactLoader
+from pyg_gnn.nodes.objectives import NodeClassification
+from pyg_gnn.nodes.reporting import write_report
+from pyg_gnn.nodes.stages import Stages
+from pyg_gnn.training import predict, ranks
+from pyg_gnn.training.run_folder import RunFolder
+from pyg_gnn.training.settings import Settings, build, merge, to_settings
+
+_SOURCES = ("data", "nodes", "edges")
+
+
+def train(
+    data: GraphSource | None = None,
+    *,
+    nodes: Source | None = None,
+    edges: Source | None = None,
+    config: str | Path | None = None,
+    out: str | Path | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    **more_settings: Any,
+) -> NodeClassifier:
+    """Train on a graph; with none named, on Cora.
+
+    Args:
+        data: "cora", "citeseer" or "pubmed"; a folder or an archive; a PyG `Data`.
+        nodes, edges: DataFrames or files, in place of `data`.
+        config: A preset's name or a YAML file.
+        out: The run folder. Without it, nothing is written.
+        settings: Fields of `NodeConfig`, which may also be given by name: `epochs=5`.
+    """
+    folder = RunFolder(None if out is None else Path(out), "nodes", resume, overwrite)
+    given, objects = merge(settings or {}, more_settings), {}
+    for name, source in zip(_SOURCES, (data, nodes, edges), strict=True):
+        if isinstance(source, str | Path):
+            given[name] = source
+        elif source is not None:
+            objects[name] = source.graph if isinstance(source, NodeDataset) else source
+    asked = build(NodeConfig, _choose(folder.settings(config), given, bool(objects)))
+    device = ranks.pick_device(asked.device)
+    sources: dict[str, Any] = {name: getattr(asked, name) for name in _SOURCES} | objects
+    public = asked.split == "public"
+    graph = load_graph(**sources, public=public, directed=asked.directed, read=asked.read)
+    fractions = asked.val_fraction, asked.test_fraction
+    split = split_nodes(graph, asked.split, *fractions, asked.seed, citation=is_named(asked.data))
+    asked = dataclasses.replace(asked, split=split.kind)
+    if split.classes or not asked.unsupervised:
+        require_classes(split)
+    stages = Stages.of(graph, split, asked.scaling, asked.inductive)
+    configs = candidates(asked, stages.train.graph, len(stages.train.nodes))
+    saved = to_settings(configs[0] if len(configs) == 1 else asked)
+    fingerprints = graph.fingerprints() if out else {}
+    with ranks.joined(device), folder.writing(saved, fingerprints) as due:
+        if due:
+            return _train(configs, graph, split, stages, folder)
+    return load(str(out), device=asked.device)
+
+
+def _choose(base: Settings, given: Settings, has_objects: bool) -> Settings:
+    """Data that the caller names replaces all that a config file names. Paths become absolute."""
+    if has_objects or any(given.get(key) for key in _SOURCES):
+        base = {key: value for key, value in base.items() if key not in _SOURCES}
+    chosen = merge(base, given)
+    if not has_objects and not any(chosen.get(key) for key in _SOURCES):
+        if "edges" in base:  # a run's own config.yaml
+            raise InputError("That run was trained on objects in memory. Pass the graph again.")
+        chosen["data"] = "cora"
+    for key in _SOURCES:
+        if chosen.get(key) is not None and not (key == "data" and is_named(chosen[key])):
+            chosen[key] = str(Path(str(chosen[key])).expanduser().absolute())
+    return chosen
+
+
+def _train(
+    configs: list[NodeConfig], graph: NodeGraph, split: Split, stages: Stages, folder: RunFolder
+) -> NodeClassifier:
+    best, tried = choose(configs, stages.train, stages.validation, split.num_trained, folder)
+    config, objective = best.config, NodeClassification()
+    parts = {"train": stages.train, "validation": stages.validation, "test": stages.test}
+    last = next((name for name in reversed(parts) if len(parts[name].nodes)), "train")
+    outputs = predict(best.model, ExactLoader(*parts[last]), objective) if split.classes else {}
+    steps = len(best.history) * len(training_loader(config, stages.train))
+    source = config.data or config.nodes or config.edges or "in memory"
+    labelled = {"labelled nodes": int((split.labels >= 0).sum()), "classes": len(split.classes)}
+    metrics: dict[str, Any] = {
+        "data": {"data": source} | graph.notes | labelled | stages.encoder.notes(graph),
+        "split": {name: len(stage.nodes) for name, stage in parts.items()},
+        "model": config.model,
+        "candidates": tried,
+        "history": best.history,
+        "batch_seconds": sum(row["seconds"] for row in best.history)
+        / min(steps, config.max_steps or steps),
+        "validation": best.validation,
+        "test": objective.metrics(outputs) if last == "test" else {},
+    }
+    classes = split.classes[: split.num_trained]
+    classifier = NodeClassifier(
+        config=config, model=best.model, encoder=stages.encoder, classes=classes, metrics=metrics
+    )
+    if report := folder.save(*classifier.pack(), metrics):
+        write_report(report, classifier, split, last, parts[last], outputs)
+    return classifier
