@@ -50,10 +50,10 @@ def read_events(
             "Name the events that count as clicks with --set read.click_events=NAME."
         )
 
-    notes = {f"clicks: {label}": count for label, count in table.notes.items() if count}
+    notes = {f"clicks: {label}": count for label, count in table.notes.items()}
     if buy_table is not None:
-        notes |= {f"buys: {label}": count for label, count in buy_table.notes.items() if count}
-        if inline and len(inline[0].session):
+        notes |= {f"buys: {label}": count for label, count in buy_table.notes.items()}
+        if inline:
             notes["clicks: purchase events left out"] = len(inline[0].session)
     elif inline and (len(inline[0].session) or clicked.label is None):
         bought = inline[0]
@@ -77,7 +77,7 @@ def read_events(
         category=clicked.category,
         time=clicked.time,
         purchases=purchases,
-        notes=notes,
+        notes={label: count for label, count in notes.items() if count},
     )
 
 
@@ -130,8 +130,7 @@ def _match_buys(
             _check_label_table(buys, position, clicks, buy_table)
     elif buy_table is not table and len(position):
         _check_overlap(clicks, buys, position, table, buy_table)
-    if orphans := int((is_buy & (session < 0)).sum()):
-        notes["buys in sessions without a click"] = orphans
+    notes["buys in sessions without a click"] = int((is_buy & (session < 0)).sum())
     kept = is_buy & (session >= 0)
     session, item = session[kept].astype(np.int64), buys.item[kept]
 
@@ -154,10 +153,9 @@ def _match_buys(
     clicked_pairs = clicks.session[candidates].astype(np.int64) * items + as_bought
     item_bought = np.zeros(len(clicks.item), bool)
     item_bought[candidates] = mask(pc.is_in(clicked_pairs, pa.array(pairs)))
-    if unclicked := int((~mask(pc.is_in(pairs, pa.array(clicked_pairs)))).sum()):
-        notes["buys of items without a click in their session"] = unclicked
-    if unnamed := int((item < 0).sum()):
-        notes["buys without an item"] = unnamed
+    unclicked = ~mask(pc.is_in(pairs, pa.array(clicked_pairs)))
+    notes["buys of items without a click in their session"] = int(unclicked.sum())
+    notes["buys without an item"] = int((item < 0).sum())
     count = np.bincount(pc.unique(pairs).to_numpy() // items, minlength=sessions).astype(np.int32)
     return Purchases(
         bought=bought, first_time=first_time, item_count=count, item_bought=item_bought

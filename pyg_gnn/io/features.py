@@ -178,8 +178,11 @@ def _parse_plain(text: pa.Array, decimal: str | None) -> pa.Array | None:
     with suppress(pa.ArrowInvalid):
         return text.cast(pa.float64())
     text = pc.ascii_trim_whitespace(text)
+    text = pc.if_else(pc.is_in(text, USUAL_MISSING), None, text)
     with suppress(pa.ArrowInvalid):
-        return pc.if_else(pc.is_in(text, USUAL_MISSING), None, text).cast(pa.float64())
+        first = text.drop_null()[:1].to_pylist()
+        truths = first and first[0].lower() in ("true", "false")
+        return (text.cast(pa.bool_()) if truths else text).cast(pa.float64())
     return None
 
 

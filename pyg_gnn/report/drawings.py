@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,9 +40,13 @@ def draw_session(
     drawn = np.sort(order[:MAX_DRAWN]).tolist()
     height, places = _ring(len(drawn))
     place = dict(zip(drawn, places, strict=True))
-    radius = {row: min(14 + 3 * math.log2(max(clicks[row], 1)), 24) for row in drawn}
+    radius = {row: min(17 + 2.5 * math.log2(max(clicks[row], 1)), 25) for row in drawn}
     links = sorted({(a, b) for a, b in edges if a in place and b in place})
     shapes = [ARROW, *(_arrow(place[a], place[b], radius[a], radius[b]) for a, b in links)]
+    for a, b in pairwise(drawn):  # The path goes on through items that there is no room for.
+        if b - a > 1 and (a, b) not in links:
+            detour = _arrow(place[a], place[b], radius[a], radius[b])
+            shapes.append(tag("g", detour, stroke_dasharray="3 4"))
     for row in drawn:
         facts = "" if math.isnan(scores[row]) else f"score {scores[row]:.2f}, "
         facts += f"effect {_signed(effects[row])}"
@@ -59,7 +64,9 @@ def draw_session(
                 _figure(height, "The session's graph", shapes),
                 legend([("Raises the session's score", BLUE), ("Lowers it", ORANGE)]),
                 caption="Items are numbered by their first click and sized by their clicks. An "
-                f"arrow leads from a click to the next. {_cut(len(ids), MAX_DRAWN, 'items')}",
+                f"arrow leads from a click to the next. {_cut(len(ids), MAX_DRAWN, 'items')}"
+                + " A dashed arrow passes over others."
+                * (len(ids) > MAX_DRAWN),
             ),
             _listing(
                 "Items",
