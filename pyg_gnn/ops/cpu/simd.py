@@ -16,39 +16,70 @@ _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
 class _Lanes(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Lanes")
+    def __init__(self, count: int) -> None:
+        super().__init__(f"Lanes{count}")
+        self.vector = ir.VectorType(ir.FloatType(), count)
 
 
 @register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
+        super().__init__(manager, kind, kind.vector)
 
 
-_lanes = _Lanes()
+_lanes = _Lanes(LANES)
 intrinsic: Any = extending.intrinsic  # its type hints keep the first parameter, which calls omit
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), _VECTOR.as_pointer())
+    return builder.bitcast(builder.gep(data, [args[1]]), kind.as_pointer())
 
 
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args), align=4)
+        return builder.load(_address(context, builder, signature, args, _VECTOR), align=4)
 
     return _lanes(array, types.int64), emit
 
 
 @intrinsic
+def load_like(_: Any, array: Any, offset: Any, like: Any) -> Any:
+    """As many lanes as `like` has."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, like.vector), align=4)
+
+    return like(array, types.int64, like), emit
+
+
+@intrinsic(prefer_literal=True)
+def zeros(_: Any, count: Any) -> Any:
+    """Any constant number of lanes."""
+    kind = _Lanes(count.literal_value)
+    return kind(count), lambda *_: kind.vector(None)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # to read, for all caches, data
+        values = [_address(context, builder, signature, args, ir.IntType(8)), *flags]
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), values
+        )
+
+    return types.void(array, types.int64), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args), align=4)
+        builder.store(args[2], _address(context, builder, signature, args, value.vector), align=4)
 
-    return types.void(array, types.int64, _lanes), emit
+    return types.void(array, types.int64, value), emit
 
 
 @intrinsic
@@ -56,13 +87,14 @@ def add_scaled(_: Any, total: Any, scale: Any, value: Any) -> Any:
     """`total + scale * value`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(_VECTOR(None), args[1], ir.IntType(32)(0))
-        scales = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
-        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
-        fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
+        vector, count = total.vector, total.vector.count
+        first = builder.insert_element(vector(None), args[1], ir.IntType(32)(0))
+        scales = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), count)(None))
+        kind = ir.FunctionType(vector, [vector] * 3)
+        fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{count}f32")
         return builder.call(fused, [scales, args[2], args[0]])
 
-    return _lanes(_lanes, types.float32, _lanes), emit
+    return total(total, types.float32, total), emit
 
 
 @intrinsic

@@ -1,9 +1,14 @@
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numba import prange
 
-from pyg_gnn.ops.cpu.launch import first_row, launch, parallel
+from pyg_gnn.ops.cpu.launch import first_row, launch, parallel, serial
+from pyg_gnn.ops.cpu.simd import add_scaled, load_like, prefetch, store, zeros
+
+_CACHED_VALUES = 1 << 21  # a larger table's rows come from memory, so they are asked for early
+_AHEAD = 16  # entries
 
 
 @parallel
@@ -17,13 +22,44 @@ def _forward(
 ) -> None:
     channels = x.shape[1]
     for part in prange(parts):
-        for i in range(first_row(rowptr, part, parts), first_row(rowptr, part + 1, parts)):
-            for c in range(channels):
-                out[i, c] = 0
-            for e in range(rowptr[i], rowptr[i + 1]):
-                j, w = col[e], np.float32(1) if weight is None else weight[e]
-                for c in range(channels):
-                    out[i, c] += w * x[j, c]
+        first, last = first_row(rowptr, part, parts), first_row(rowptr, part + 1, parts)
+        if channels >= 64:
+            _sum_rows(zeros(64), 64, first, last, rowptr, col, weight, x, out)
+        elif channels >= 16:
+            _sum_rows(zeros(16), 16, first, last, rowptr, col, weight, x, out)
+        elif channels >= 4:
+            _sum_rows(zeros(4), 4, first, last, rowptr, col, weight, x, out)
+        else:
+            _sum_rows(zeros(1), 1, first, last, rowptr, col, weight, x, out)
+
+
+@serial
+def _sum_rows(
+    zero: Any,
+    lanes: int,
+    first: int,
+    last: int,
+    rowptr: np.ndarray,
+    col: np.ndarray,
+    weight: np.ndarray | None,
+    x: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """So many `lanes` of a row at a time, summed in registers. The last tile may overlap."""
+    channels, index = x.shape[1], np.uint64  # an unsigned index spares the test for wrapping
+    ahead = len(col) - _AHEAD if x.size > _CACHED_VALUES else 0
+    for i in range(first, last):
+        start, end = rowptr[i], rowptr[i + 1]
+        for tile in range(0, channels, lanes):
+            c, total = min(tile, channels - lanes), zero
+            for e in range(start, end):
+                if e < ahead:
+                    coming = col[index(e + _AHEAD)] * channels + c
+                    for line in range(0, lanes + 15, 16):
+                        prefetch(x, coming + line)
+                w = np.float32(1) if weight is None else weight[index(e)]
+                total = add_scaled(total, w, load_like(x, col[index(e)] * channels + c, zero))
+            store(out, i * channels + c, total)
 
 
 forward = partial(launch, _forward)
