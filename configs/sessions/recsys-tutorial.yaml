@@ -12,3 +12,4 @@ lr: 0.005
 weight_decay: 0.0
 schedule: constant
 monitor: auc
+tolerance: 0.0

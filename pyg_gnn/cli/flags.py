@@ -57,7 +57,7 @@ def settings(pairs: list[str] | None, column: list[str] | None, **flags: Any) ->
 
 
 def run_path(task: str, out: Path | None, resume: bool) -> Path | None:
-    """`out`, or a name that no earlier run has. Under `torchrun` the ranks could not agree on one."""
+    """`out`, or a new name. Ranks could not agree on one, so `torchrun` gets a fixed name."""
     if out is not None or resume:
         return out
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:

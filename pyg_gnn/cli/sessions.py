@@ -96,7 +96,7 @@ def predict(
 
 
 @app.command(
-    epilog="\b\nExample:\n  pyg-gnn sessions evaluate runs/shop --clicks may.csv --buys may-buys.csv"
+    epilog="\b\nExample:\n  pyg-gnn sessions evaluate runs/shop --clicks may.csv --buys buys.csv"
 )
 def evaluate(
     run: flags.Run,

@@ -20,7 +20,7 @@ def assign_folds(num_sessions: int, train: np.ndarray) -> Tensor:
 
 
 def item_rates(dataset: SessionDataset, num_items: int) -> Tensor:
-    """[FOLDS + 1, items, RATES] logs: table `f` is counted on the training sessions outside fold `f`.
+    """[FOLDS + 1, items, RATES] logs: table `f` counts the training sessions outside fold `f`.
 
     A rate is relative to the shop's, so an item that was never seen gets zeros.
     """

@@ -12,7 +12,6 @@ from pyg_gnn.io.click_log import ClickLog, Purchases
 from pyg_gnn.io.tensors import Tensors, pack_text, unpack_text
 from pyg_gnn.progress import progress
 
-CHUNK_CLICKS = 1 << 19
 _TEXT = ("session_ids", "item_ids", "category_ids")
 _PER_CLICK = ("item", "category", "time")
 _PURCHASES = tuple(field.name for field in dataclasses.fields(Purchases))
@@ -50,12 +49,12 @@ def take_clicks(log: ClickLog, sessions: np.ndarray, rows: np.ndarray, ptr: np.n
     )
 
 
-def chunks(log: ClickLog) -> Iterator[ClickLog]:
-    """The log in order, in parts of whole sessions and about `CHUNK_CLICKS` clicks."""
-    if len(log.item) <= CHUNK_CLICKS:
+def chunks(log: ClickLog, clicks: int) -> Iterator[ClickLog]:
+    """The log in order, in parts of whole sessions and about that many `clicks`."""
+    if len(log.item) <= clicks:
         yield log
         return
-    cuts = np.searchsorted(log.click_ptr, np.arange(0, len(log.item), CHUNK_CLICKS))
+    cuts = np.searchsorted(log.click_ptr, np.arange(0, len(log.item), clicks))
     cuts = np.unique(np.append(cuts, len(log.session_ids)))
     for first, last in progress(list(pairwise(cuts)), description="Scoring", unit="chunk"):
         yield take_sessions(log, np.arange(first, last))

@@ -34,8 +34,8 @@ class SessionDataset(InMemoryDataset):
     A graph of n nodes has:
         x: [n, 1] the item: a position in `click_log.item_ids`.
         category: [n] one more than a position in `click_log.category_ids`, or 0.
-        features: [n, F] see `NODE_FEATURES`.
-        context: [1, C] see `CONTEXT_FEATURES`.
+        features: [n, F] see `session_features.Node`.
+        context: [1, C] see `session_features.Context`.
         y: [1] whether the session bought, if that is known.
         bought: [n] whether the item was bought, if that is known.
 
@@ -65,7 +65,7 @@ class SessionDataset(InMemoryDataset):
         super().__init__(transform=transform)
         self.fingerprints: dict[str, str] = {}
         if isinstance(clicks, ClickLog):
-            self.click_log, arrays = clicks, build_graphs(clicks)
+            self.click_log, arrays = clicks, _graphs(clicks)
         else:
             options = options or ReadOptions()
             self.fingerprints = {"clicks": fingerprint(clicks), "buys": fingerprint(buys)}
@@ -201,7 +201,11 @@ def widen(array: Tensor) -> Tensor:
     return array.float() if array.is_floating_point() or array.dtype == torch.bool else array.long()
 
 
+def _graphs(log: ClickLog) -> Tensors:
+    return {name: torch.from_numpy(array) for name, array in build_graphs(log).items()}
+
+
 def _process(clicks: Source, buys: Source | None, options: ReadOptions) -> tuple[Tensors, Meta]:
     log = read_events(clicks, buys, options)
     with working("Building graphs"):
-        return build_graphs(log) | pack_log(log), log.notes
+        return _graphs(log) | pack_log(log), log.notes

@@ -1,6 +1,6 @@
 """A shop's log as flat arrays. S is the number of sessions and C the number of clicks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -39,3 +39,9 @@ class ClickLog:
     time: NDArray[np.int64] | None  # [C] UTC epoch ms
     purchases: Purchases | None  # None if the log does not say who bought
     notes: dict[str, int]  # what was read and what was left out
+    # For "session" and "item", the type of a column of integers in a DataFrame or Parquet file.
+    integer_types: dict[str, pa.DataType] = field(default_factory=dict)
+
+    def as_given(self, role: str, ids: pa.Array) -> pa.Array:
+        """`ids` in the type that they came in, so that results join the user's own tables."""
+        return ids.cast(self.integer_types[role]) if role in self.integer_types else ids

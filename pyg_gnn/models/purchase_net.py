@@ -7,12 +7,14 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from pyg_gnn.datasets.item_rates import FOLDS, RATES
-from pyg_gnn.datasets.session_graphs import CONTEXT_FEATURES, NODE_FEATURES
+from pyg_gnn.datasets.session_features import Context, Node
 from pyg_gnn.nn import Dropout, Embedding, Linear, SAGEConv
 from pyg_gnn.ops import CSR, Graph, linear, relu_max, spmm
 
 ID_CHANNELS = 8
-_MEASURED = len(NODE_FEATURES) + len(RATES) + len(CONTEXT_FEATURES)
+_OWN = len(Node) + len(RATES)  # the measurements that differ among a session's items
+_MEASURED = _OWN + len(Context)
+_KNOTS = (-1.2, 0.0, 1.2)
 _CLIP = 6.0  # deviations; a robot's session should not be extrapolated to
 
 
@@ -36,7 +38,7 @@ class PurchaseNet(nn.Module):
         embedded_items: int = 0,
         embedded_categories: int = 0,
         hidden: int = 64,
-        layers: int = 2,
+        layers: int = 1,
         dropout: float = 0.1,
         purchase_rate: float = 0.05,
         scores_items: bool = True,
@@ -53,7 +55,11 @@ class PurchaseNet(nn.Module):
         self.dropout = Dropout(dropout)
         self.summary = Linear(3 * hidden, hidden)
         self.session_head = Linear(hidden, 1)
-        self.item_layer = Linear(2 * hidden, hidden) if scores_items else None
+        self.item_layer = (
+            Linear(2 * hidden + _MEASURED + (len(_KNOTS) + 2) * _OWN, hidden)
+            if scores_items
+            else None
+        )
         self.item_head = Linear(hidden, 1) if scores_items else None
         for table in (self.items, self.categories):
             nn.init.zeros_(table.weight)
@@ -65,34 +71,47 @@ class PurchaseNet(nn.Module):
 
     def standardize(self, batch: Batch) -> None:
         """Fit the scaler to a batch of training sessions. A constant feature is switched off."""
-        deviation, self.center = torch.std_mean(self._measured(batch), 0, correction=0)
+        deviation, self.center = torch.std_mean(
+            self._measured(batch, batch.x.view(-1)), 0, correction=0
+        )
         self.scale = torch.where(deviation > 1e-4, 1 / deviation, 0)
 
-    def forward(self, batch: Batch) -> Tensor | tuple[Tensor, Tensor]:
-        """[sessions] logits of a purchase and, if it `scores_items`, [nodes] logits given one."""
-        measured = self._measured(batch).sub_(self.center).mul_(self.scale).clamp_(-_CLIP, _CLIP)
-        ids = _lookup(self.items, batch.x.view(-1)), _lookup(self.categories, batch.category)
+    def forward(self, batch: Batch, items: bool = True) -> Tensor | tuple[Tensor, Tensor]:
+        """[sessions] logits of a purchase and, for `items`, [nodes] logits given a purchase."""
+        item, category = batch.x.view(-1), batch.category
+        if self.training:  # hide a few ids, so that it learns what to make of new ones
+            shown = torch.rand(2, item.shape[0], device=item.device) >= self.dropout.p / 2
+            item, category = item * shown[0], category * shown[1]
+        measured = (
+            self._measured(batch, item).sub_(self.center).mul_(self.scale).clamp_(-_CLIP, _CLIP)
+        )
+        ids = _lookup(self.items, item), _lookup(self.categories, category)
         h = self._layer(self.input, torch.cat([measured, *ids], dim=1))
         graph = Graph.of(batch.edge_index, h.shape[0])
         for conv in self.convs:
             h = h + self.dropout(conv(h, graph))
 
         members = CSR.from_segments(batch.ptr, batch.batch)
-        total = spmm(members, h)
-        mean = total / batch.ptr.diff()[:, None]
-        session = self._layer(self.summary, relu_max(members, h), mean, total.log1p())
+        total, size = spmm(members, h), batch.ptr.diff()[:, None]
+        session = self._layer(self.summary, relu_max(members, h), total / size, total.log1p())
         session_logits = self.session_head(session).view(-1)
-        if self.item_layer is None or self.item_head is None:
+        if not items or self.item_layer is None or self.item_head is None:
             return session_logits
-        item = self._layer(self.item_layer, h, spmm(members.T, session))
-        return session_logits, self.item_head(item).view(-1)
+        # Buying sessions are few, so this head is handed what it would be slow to learn: bends in
+        # each measurement, and how it compares with the session's mean and maximum.
+        own = measured[:, :_OWN].contiguous()
+        levels = spmm(members, own) / size, relu_max(members, own + _CLIP) - _CLIP
+        compared = (own - level.index_select(0, batch.batch) for level in levels)
+        direct = torch.cat([measured, *compared, *((own - knot).relu_() for knot in _KNOTS)], dim=1)
+        h = self._layer(self.item_layer, h, spmm(members.T, session), direct)
+        return session_logits, self.item_head(h).view(-1)
 
     def _layer(self, layer: Linear, *inputs: Tensor) -> Tensor:
         return self.dropout(linear(inputs, layer.weight, layer.bias, relu=True))
 
-    def _measured(self, batch: Batch) -> Tensor:
-        item, table = batch.x.view(-1), self.rates
-        if "fold" in batch:  # a training session must not see its own purchase in its items' rates
+    def _measured(self, batch: Batch, item: Tensor) -> Tensor:
+        table = self.rates
+        if hasattr(batch, "fold"):  # a training session must not see its own purchase in the rates
             item, table = item + batch.fold[batch.batch] * len(self.rates), self.fold_rates
         context = batch.context.index_select(0, batch.batch)
         return torch.cat([batch.features, table.index_select(0, item), context], dim=1)

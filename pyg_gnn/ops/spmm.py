@@ -16,7 +16,9 @@ def spmm(matrix: CSR, x: Tensor) -> Tensor:
         raise ValueError(f"x must be [{matrix.num_cols}, channels], got {list(x.shape)}")
     learned = matrix.weight is not None and matrix.weight.requires_grad
     kernel = None if learned else find_kernel("spmm", x)
-    return _reference(matrix, x) if kernel is None else _Spmm.apply(x, matrix, kernel)
+    if kernel is None:
+        return _reference(matrix, x)
+    return (_Spmm.apply if torch.is_grad_enabled() else _forward)(x, matrix, kernel)
 
 
 def _reference(matrix: CSR, x: Tensor) -> Tensor:
@@ -26,13 +28,17 @@ def _reference(matrix: CSR, x: Tensor) -> Tensor:
     return x.new_zeros(matrix.num_rows, x.shape[1]).index_add(0, matrix.row, messages)
 
 
+def _forward(x: Tensor, matrix: CSR, kernel: ModuleType) -> Tensor:
+    out = x.new_empty(matrix.num_rows, x.shape[1])
+    kernel.forward(matrix.rowptr, matrix.col, matrix.weight, x.contiguous(), out)
+    return out
+
+
 class _Spmm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, matrix: CSR, kernel: ModuleType) -> Tensor:
         ctx.matrix, ctx.kernel = matrix, kernel
-        out = x.new_empty(matrix.num_rows, x.shape[1])
-        kernel.forward(matrix.rowptr, matrix.col, matrix.weight, x.contiguous(), out)
-        return out
+        return _forward(x, matrix, kernel)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:

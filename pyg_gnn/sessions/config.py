@@ -13,7 +13,6 @@ class SessionConfig(RunConfig):
     """docs/settings.md describes each field."""
 
     optimizer: Literal["adam", "adamw", "sgd"] = "adamw"
-    weight_decay: float = 0.1
     schedule: Literal["constant", "cosine"] = "cosine"
 
     data: str | None = None
@@ -26,7 +25,7 @@ class SessionConfig(RunConfig):
 
     model: Literal["purchase", "topk"] = "purchase"
     hidden: int = 64
-    layers: int = 2
+    layers: int = 1
     dropout: float = 0.1
     monitor: Literal["log_loss", "auc"] = "log_loss"
 
@@ -42,8 +41,12 @@ class SessionConfig(RunConfig):
 
 def defaults_for(sessions: int, timed: bool) -> dict[str, Any]:
     """The defaults that depend on the log: a large one takes larger batches and fewer epochs."""
+    batch_size = min(max(2 ** round(math.log2(sessions / 40)), 16), 1024)
     return {
-        "batch_size": min(max(2 ** round(math.log2(sessions / 40)), 16), 1024),
+        "batch_size": batch_size,
+        "weight_decay": round(min(40 * batch_size / sessions, 1.0), 4),  # the same decay an epoch
         "epochs": min(max(round(10 * (sessions / 10_000) ** -0.25), 2), 20),
+        # The schedule's last epoch is usually the best; leave it only for more than noise.
+        "tolerance": round(0.5 / math.sqrt(sessions), 4),
         "split": "time" if timed else "random",
     }

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,12 @@ from pyg_gnn.datasets import SessionDataset
 from pyg_gnn.io.click_log import ClickLog
 from pyg_gnn.io.tensors import Tensors, pack_text, unpack_text
 
-Rows = tuple[np.ndarray, np.ndarray]  # for each of a log's items, and for each of its categories
+
+class Rows(NamedTuple):
+    """The model's row for each value of a log's `x`, and of its `category`."""
+
+    items: np.ndarray
+    categories: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -29,9 +34,9 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.ids) + 1
 
-    def rows(self, ids: pa.LargeStringArray) -> np.ndarray:
+    def rows(self, ids: pa.LargeStringArray) -> list[int]:
         known = self._rows
-        return np.array([known.get(name, 0) for name in ids.to_pylist()], np.int32)
+        return [known.get(name, 0) for name in ids.to_pylist()]
 
     @cached_property
     def _rows(self) -> dict[str, int]:  # Arrow would hash the whole vocabulary at every call
@@ -55,15 +60,17 @@ class Encoder:
         )
 
     def rows(self, log: ClickLog) -> Rows:
-        return self.items.rows(log.item_ids), self.categories.rows(log.category_ids)
+        categories = [0, *self.categories.rows(log.category_ids)]
+        return Rows(
+            np.array(self.items.rows(log.item_ids), np.int32), np.array(categories, np.int32)
+        )
 
-    def encode(self, dataset: SessionDataset, rows: Rows | None = None) -> SessionDataset:
+    def encode(self, dataset: SessionDataset) -> SessionDataset:
         """Unknown items share a row, but stay separate nodes."""
-        items, categories = rows or self.rows(dataset.click_log)
-        categories = np.concatenate([np.zeros(1, np.int32), categories])
+        rows = self.rows(dataset.click_log)
         return dataset.with_fields(
-            x=torch.from_numpy(items[dataset.fields["x"].numpy()]),
-            category=torch.from_numpy(categories[dataset.fields["category"].numpy()]),
+            x=torch.from_numpy(rows.items[dataset.fields["x"].numpy()]),
+            category=torch.from_numpy(rows.categories[dataset.fields["category"].numpy()]),
         )
 
     def pack(self) -> Tensors:

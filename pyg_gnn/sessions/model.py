@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +13,28 @@ import pandas as pd
 import pyarrow as pa
 from torch.nn import Module
 
-from pyg_gnn.datasets import SessionDataset
-from pyg_gnn.datasets.logs import chunks, take_sessions
+from pyg_gnn.datasets.logs import take_sessions
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.atomic import atomic_write, refuse_existing
 from pyg_gnn.io.click_log import ClickLog
 from pyg_gnn.io.events import Source, read_events
+from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.output import table_writer
 from pyg_gnn.sessions import explanation
-from pyg_gnn.sessions.challenge import Thresholds, solution_lines
+from pyg_gnn.sessions.challenge import Thresholds
 from pyg_gnn.sessions.config import SessionConfig
 from pyg_gnn.sessions.encoder import Encoder
-from pyg_gnn.sessions.network import Shape, build_network, inputs_of
-from pyg_gnn.sessions.objective import SessionObjective
+from pyg_gnn.sessions.network import Shape, build_network
 from pyg_gnn.sessions.scores import Scores
+from pyg_gnn.sessions.scoring import Columns, Scored, score_log
 from pyg_gnn.sessions.splits import live_prefixes, require_both_classes
-from pyg_gnn.training import predict
-from pyg_gnn.training.objective import Metrics, Outputs
+from pyg_gnn.training.evaluation import join_outputs
+from pyg_gnn.training.objective import Metrics
 from pyg_gnn.training.ranks import pick_device
 from pyg_gnn.training.run_folder import load_run
 from pyg_gnn.training.settings import build, merge
+
+_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # pandas' `str`
 
 
 @dataclass(kw_only=True, repr=False)
@@ -48,12 +51,12 @@ class SessionModel:
 
     def predict(self, clicks: Source) -> pd.DataFrame:
         """`session_id` and `score`: the chance that the session buys."""
-        return _frame([_session_table(*part) for part in self._score(self._read(clicks))])
+        return _frame([part.sessions() for part in self._score(self._read(clicks), items=False)])
 
     def predict_items(self, clicks: Source) -> pd.DataFrame:
         """`session_id`, `item_id` and `score`: the chance of the item, if its session buys."""
         self._require_items()
-        return _frame([_item_table(*part) for part in self._score(self._read(clicks))])
+        return _frame([part.items() for part in self._score(self._read(clicks))])
 
     def write_predictions(
         self,
@@ -73,23 +76,27 @@ class SessionModel:
             add_items = stack.enter_context(table_writer(items_out)) if items_out else None
             partial = stack.enter_context(atomic_write(solution_out)) if solution_out else None
             solution = stack.enter_context(partial.open("wb")) if partial else None
-            for part in self._score(self._read(clicks)):
-                add_sessions(_session_table(*part))
+            for part in self._score(self._read(clicks), items=bool(items_out or solution_out)):
+                add_sessions(pa.table(part.sessions()))
                 if add_items:
-                    add_items(_item_table(*part))
+                    add_items(pa.table(part.items()))
                 if solution and self.thresholds:
-                    solution.write(_solution(*part, self.thresholds).encode())
+                    solution.write(part.solution(self.thresholds).encode())
         return self.notes
 
     def evaluate(self, clicks: Source, buys: Source | None = None) -> Metrics:
-        """The metrics of training, on other sessions. A live model is measured on their prefixes."""
+        """The metrics of training, on other sessions; for a live model, on their prefixes."""
         log = self._checked(read_events(clicks, buys, self.config.read))
         if log.purchases is None:
             raise InputError("The clicks do not say who bought. Give the purchases with --buys.")
         if self.config.live:
             log, _ = live_prefixes(log, np.arange(len(log.session_ids)))
-        scores = Scores.join([Scores.of(*part) for part in self._score(log)])
-        require_both_classes("sessions", scores.labels, "Evaluate on more of them.")
+        require_both_classes("sessions", log.purchases.bought, "Evaluate on more of them.")  # type: ignore[union-attr]
+        parts = [(part.outputs, np.diff(part.graphs["node_ptr"])) for part in self._score(log)]
+        outputs, nodes = zip(*parts, strict=True)
+        scores = Scores(
+            join_outputs(outputs), np.concatenate(nodes), log, np.arange(len(log.session_ids))
+        )
         return scores.metrics(self.thresholds, self.config.live)
 
     def explain(
@@ -112,17 +119,20 @@ class SessionModel:
                 f"The clicks have no session {session!r}; one is {log.session_ids[0]}."
             )
         log = take_sessions(log, np.array([position]))
-        ((graph, outputs),) = self._score(log)
-        items, score = graph.fields["x"].numpy().ravel(), float(outputs["score"])
+        (whole,) = self._score(log)
+        outputs, items = whole.outputs, whole.graphs["x"].ravel()
+        score = float(outputs["score"])
         counts, effect = np.bincount(log.item)[items], np.full(len(items), np.nan)
         if len(items) == 1:  # without its item, all that is known is that there is a session
             effect[0] = score - self.shape.purchase_rate
         else:
             tried = explanation.items_to_try(counts)
-            others = self._score(explanation.without_each(log, items[tried]))
-            effect[tried] = score - np.concatenate([part["score"].numpy() for _, part in others])
+            others = self._score(explanation.without_each(log, items[tried]), items=False)
+            effect[tried] = score - np.concatenate(
+                [part.outputs["score"].numpy() for part in others]
+            )
         item_score = outputs["item_score"].numpy() if "item_score" in outputs else np.nan
-        names = log.item_ids.take(items).to_pandas()
+        names = log.as_given("item", log.item_ids.take(items)).to_pandas()
         frame = pd.DataFrame(
             {"item_id": names, "clicks": counts, "score": item_score, "effect": effect}
         )
@@ -130,15 +140,16 @@ class SessionModel:
         if out is not None:
             from pyg_gnn.report import draw_session
 
-            draw_session(out, str(session), score, frame, graph.fields["edge_index"].T.tolist())
+            draw_session(out, str(session), score, frame, whole.graphs["edge_index"].T.tolist())
         return frame
 
     def _read(self, clicks: Source) -> ClickLog:
+        return self._checked(read_events(clicks, None, self._unlabelled))
+
+    @cached_property
+    def _unlabelled(self) -> ReadOptions:
         options = self.config.read
-        options = dataclasses.replace(options, columns=options.columns | {"label": "none"})
-        return self._checked(
-            dataclasses.replace(read_events(clicks, None, options), purchases=None)
-        )
+        return dataclasses.replace(options, columns=options.columns | {"label": "none"})
 
     def _checked(self, log: ClickLog) -> ClickLog:
         if self.shape.needs_time and log.time is None:
@@ -148,18 +159,16 @@ class SessionModel:
             )
         return log
 
-    def _score(self, log: ClickLog) -> Iterator[tuple[SessionDataset, Outputs]]:
-        """Each chunk of the log, as graphs with the log's own ids, and the network's outputs."""
+    def _score(self, log: ClickLog, items: bool = True) -> Iterator[Scored]:
         rows = self.encoder.rows(log)
         self.notes = log.notes | {
             "sessions scored": len(log.session_ids),
-            "items not seen in training": len(rows[0]) - int(np.count_nonzero(rows[0])),
-            "categories not seen in training": len(rows[1]) - int(np.count_nonzero(rows[1])),
+            "items not seen in training": len(log.item_ids) - int(np.count_nonzero(rows.items)),
+            "categories not seen in training": (
+                len(log.category_ids) - int(np.count_nonzero(rows.categories))
+            ),
         }
-        for chunk in chunks(log):
-            graphs = SessionDataset(chunk)
-            inputs = inputs_of(self.network, self.encoder.encode(graphs, rows))
-            yield graphs, predict(self.network, inputs, SessionObjective())
+        return score_log(self.network, log, rows, items=items)
 
     def _require_items(self) -> None:
         if self.thresholds is None:
@@ -169,7 +178,7 @@ class SessionModel:
 
 
 def load(run: str | Path, *, device: str = "auto", **settings: Any) -> SessionModel:
-    """Open a run folder. Files are read as those of training were, unless `read=` says otherwise."""
+    """Open a run folder. Tables are read as in training, unless `read=` says otherwise."""
     saved = load_run(run, "sessions")
     if others := [key for key in settings if key.partition(".")[0] != "read"]:
         raise InputError(f"{others[0]} cannot be set for a trained model; only read.* can.")
@@ -187,31 +196,13 @@ def load(run: str | Path, *, device: str = "auto", **settings: Any) -> SessionMo
     )
 
 
-def _session_table(graphs: SessionDataset, outputs: Outputs) -> pa.Table:
-    return pa.table({"session_id": graphs.session_ids, "score": outputs["score"].numpy()})
-
-
-def _item_table(graphs: SessionDataset, outputs: Outputs) -> pa.Table:
-    owner = np.repeat(np.arange(len(graphs)), np.diff(graphs.node_ptr.numpy()))
-    columns = {"session_id": graphs.session_ids.take(owner), "item_id": _item_ids(graphs)}
-    return pa.table({**columns, "score": outputs["item_score"].numpy()})
-
-
-def _solution(graphs: SessionDataset, outputs: Outputs, thresholds: Thresholds) -> str:
-    score, item_score, ptr = outputs["score"], outputs["item_score"], graphs.node_ptr
-    return solution_lines(
-        graphs.session_ids,
-        score.numpy(),
-        ptr.numpy(),
-        _item_ids(graphs),
-        item_score.numpy(),
-        thresholds,
-    )
-
-
-def _item_ids(graphs: SessionDataset) -> pa.Array:
-    return graphs.click_log.item_ids.take(graphs.fields["x"].numpy().ravel())
-
-
-def _frame(tables: list[pa.Table]) -> pd.DataFrame:
-    return pa.concat_tables(tables).to_pandas()
+def _frame(parts: list[Columns]) -> pd.DataFrame:
+    """Column by column: Arrow's conversion of a whole table takes 0.4 ms, however small."""
+    columns = {}
+    for name, first in parts[0].items():
+        pieces = [part[name] for part in parts]
+        if isinstance(first, np.ndarray) or pa.types.is_integer(first.type):
+            columns[name] = np.concatenate(pieces)
+        else:
+            columns[name] = _TEXT.__from_arrow__(pa.chunked_array(pieces))
+    return pd.DataFrame(columns, copy=False)

@@ -1,5 +1,6 @@
 """The loss of both heads, and the metrics that choose the best epoch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,12 +33,12 @@ class SessionObjective(Objective):
             )
         return masked_mean(losses, getattr(batch, "loss_mask", None))
 
-    def predict(self, model: Module, batch: Any) -> Outputs:
+    def predict(self, model: Callable[..., Any], batch: Any) -> Outputs:
         sessions, items = _logits(model, batch)
         outputs = {"score": sessions.sigmoid()}
         outputs |= {} if items is None else {"item_score": items.sigmoid()}
-        outputs |= {"y": batch.y > 0} if "y" in batch else {}
-        if items is not None and "bought" in batch:
+        outputs |= {"y": batch.y > 0} if getattr(batch, "y", None) is not None else {}
+        if items is not None and hasattr(batch, "bought"):
             outputs |= {"bought": batch.bought > 0, "buying": outputs["y"][batch.batch]}
         return outputs
 
@@ -53,6 +54,6 @@ class SessionObjective(Objective):
         return metrics["auc"] if self.monitor == "auc" else -metrics["log_loss"]
 
 
-def _logits(model: Module, batch: Any) -> tuple[Tensor, Tensor | None]:
+def _logits(model: Callable[..., Any], batch: Any) -> tuple[Tensor, Tensor | None]:
     logits = model(batch)
     return logits if isinstance(logits, tuple) else (logits, None)

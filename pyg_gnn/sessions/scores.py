@@ -1,13 +1,13 @@
 """A model's scores for labelled sessions, and every metric of them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-import torch
 
 from pyg_gnn.datasets import SessionDataset
+from pyg_gnn.io.click_log import ClickLog
 from pyg_gnn.sessions.challenge import Challenge, Thresholds
 from pyg_gnn.sessions.objective import SessionObjective
 from pyg_gnn.training import metrics
@@ -20,24 +20,13 @@ CLICKS_SEEN = {"1": 1, "2": 2, "3": 3, "4": 4, "5": 5, "6-10": 10, "11+": np.inf
 class Scores:
     outputs: Outputs  # what `SessionObjective.predict` gives
     nodes: np.ndarray  # [sessions] distinct items clicked
-    clicks: np.ndarray  # [sessions]
-    item_count: np.ndarray  # [sessions] distinct items bought
+    log: ClickLog
+    positions: np.ndarray  # [sessions] in `log`
 
     @classmethod
     def of(cls, dataset: SessionDataset, outputs: Outputs) -> Self:
-        at, log, ptr = dataset.positions, dataset.click_log, dataset.node_ptr.numpy()
-        item_count = log.purchases.item_count[at] if log.purchases else np.zeros(len(at))
-        return cls(
-            outputs, ptr[at + 1] - ptr[at], log.click_ptr[at + 1] - log.click_ptr[at], item_count
-        )
-
-    @classmethod
-    def join(cls, parts: list[Self]) -> Self:
-        outputs = {
-            key: torch.cat([part.outputs[key] for part in parts]) for key in parts[0].outputs
-        }
-        rest = (np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(cls)[1:])
-        return cls(outputs, *rest)
+        at = dataset.positions
+        return cls(outputs, np.diff(dataset.node_ptr.numpy())[at], dataset.click_log, at)
 
     @property
     def labels(self) -> np.ndarray:
@@ -50,7 +39,7 @@ class Scores:
     @cached_property
     def challenge(self) -> Challenge | None:
         """None without item scores or item labels."""
-        if "bought" not in self.outputs:
+        if "bought" not in self.outputs or self.log.purchases is None:
             return None
         buying = self.outputs["buying"]
         return Challenge(
@@ -59,7 +48,7 @@ class Scores:
             ptr=np.append(0, np.cumsum(self.nodes[self.labels])),
             item_score=self.outputs["item_score"][buying].numpy(),
             item_bought=self.outputs["bought"][buying].numpy(),
-            item_count=self.item_count[self.labels],
+            item_count=self.log.purchases.item_count[self.positions[self.labels]],
         )
 
     def metrics(self, thresholds: Thresholds | None, live: bool) -> Metrics:
@@ -75,7 +64,8 @@ class Scores:
         if thresholds and self.challenge:
             found |= self.challenge.metrics(thresholds)
         if live:
-            bucket = np.searchsorted(list(CLICKS_SEEN.values()), self.clicks)
+            clicks = np.diff(self.log.click_ptr)[self.positions]
+            bucket = np.searchsorted(list(CLICKS_SEEN.values()), clicks)
             for i, name in enumerate(CLICKS_SEEN):
                 found[f"auc_after_{name}_clicks"] = metrics.auc(
                     labels[bucket == i], score[bucket == i]

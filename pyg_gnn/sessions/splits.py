@@ -13,9 +13,24 @@ from pyg_gnn.sessions.config import SessionConfig
 PREFIX_LENGTHS = np.union1d(np.arange(1, 7), (1.3 ** np.arange(54)).astype(np.int64))
 ALL_PREFIXES = 2_000_000  # beyond this many, a random sample of them is as good
 
+Prefixes = tuple[ClickLog, np.ndarray]
 
-def split_sessions(dataset: SessionDataset, config: SessionConfig) -> dict[str, np.ndarray]:
-    """Positions in the log. A time split trains on the first sessions and tests on the last."""
+
+def checked_split(dataset: SessionDataset, config: SessionConfig) -> dict[str, np.ndarray]:
+    """Positions in the log. Each split is empty, or has sessions that buy and that do not."""
+    split, labels = _split(dataset, config), dataset.fields["y"].numpy()
+    require_both_classes("sessions", labels[dataset.positions], "Check the purchases.")
+    flags = {"validation": "--val-fraction", "test": "--test-fraction"}
+    for name, positions in split.items():
+        remedy = f"raise {flags[name]} or set it to 0" if name in flags else "hold out less"
+        if len(positions) or name == "train":
+            remedy = f"Bring more sessions, try another --split, or {remedy}."
+            require_both_classes(f"{name} sessions", labels[positions], remedy)
+    return split
+
+
+def _split(dataset: SessionDataset, config: SessionConfig) -> dict[str, np.ndarray]:
+    """A time split trains on the first sessions and tests on the last."""
     log, positions = dataset.click_log, dataset.positions
     if config.split == "random":
         order = np.random.default_rng(config.seed).permutation(positions)
@@ -34,9 +49,17 @@ def require_both_classes(name: str, labels: np.ndarray, remedy: str) -> None:
         raise InputError(f"The {len(labels):,} {name} {which}; expected both kinds. {remedy}")
 
 
-def live_prefixes(
-    log: ClickLog, sessions: np.ndarray, seed: int = 0
-) -> tuple[ClickLog, np.ndarray]:
+def checked_prefixes(
+    dataset: SessionDataset, split: dict[str, np.ndarray], seed: int
+) -> dict[str, Prefixes]:
+    prefixes = {n: live_prefixes(dataset.click_log, at, seed) for n, at in split.items() if len(at)}
+    remedy = "Check that the buys' times come after the clicks', in the same time zone."
+    for name, (_, parent) in prefixes.items():
+        require_both_classes(f"{name} prefixes", dataset.fields["y"].numpy()[parent], remedy)
+    return prefixes
+
+
+def live_prefixes(log: ClickLog, sessions: np.ndarray, seed: int = 0) -> Prefixes:
     """The beginnings of `sessions` that end before their first buy, and the session of each."""
     if log.time is None or log.purchases is None or log.purchases.first_time is None:
         raise InputError("--live needs the time of each click and each buy. Add them, or drop it.")

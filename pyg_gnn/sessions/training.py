@@ -20,7 +20,7 @@ from pyg_gnn.sessions.model import SessionModel, load
 from pyg_gnn.sessions.network import inputs_of, untrained_network
 from pyg_gnn.sessions.objective import SessionObjective
 from pyg_gnn.sessions.scores import Scores
-from pyg_gnn.sessions.splits import live_prefixes, require_both_classes, split_sessions
+from pyg_gnn.sessions.splits import Prefixes, checked_prefixes, checked_split
 from pyg_gnn.training import fit, predict, ranks
 from pyg_gnn.training.run_folder import RunFolder
 from pyg_gnn.training.seeding import seeded
@@ -60,10 +60,11 @@ def train(
     dataset = _open(resolved, frames)
     defaults = defaults_for(len(dataset), timed=dataset.click_log.time is not None)
     resolved = build(SessionConfig, merge(defaults, chosen))
-    split = _checked_split(dataset, resolved)
+    split = checked_split(dataset, resolved)
+    prefixes = checked_prefixes(dataset, split, resolved.seed) if resolved.live else {}
     with ranks.joined(device), folder.writing(to_settings(resolved), dataset.fingerprints) as due:
         if due:
-            return _train(resolved, dataset, split, folder)
+            return _train(resolved, dataset, split, prefixes, folder)
     return load(str(out), device=resolved.device)
 
 
@@ -104,31 +105,22 @@ def _open(config: SessionConfig, frames: dict[str, Any]) -> SessionDataset:
     return dataset
 
 
-def _checked_split(dataset: SessionDataset, config: SessionConfig) -> dict[str, np.ndarray]:
-    split, labels = split_sessions(dataset, config), dataset.fields["y"].numpy()
-    require_both_classes("sessions", labels[dataset.positions], "Check the purchases.")
-    flags = {"validation": "--val-fraction", "test": "--test-fraction"}
-    for name, positions in split.items():
-        remedy = f"raise {flags[name]} or set it to 0" if name in flags else "hold out less"
-        if len(positions) or name == "train":
-            remedy = f"Bring more sessions, try another --split, or {remedy}."
-            require_both_classes(f"{name} sessions", labels[positions], remedy)
-    return split
-
-
 def _train(
-    config: SessionConfig, dataset: SessionDataset, split: dict[str, np.ndarray], folder: RunFolder
+    config: SessionConfig,
+    dataset: SessionDataset,
+    split: dict[str, np.ndarray],
+    prefixes: dict[str, Prefixes],
+    folder: RunFolder,
 ) -> SessionModel:
     with working("Counting items"), seeded(config.seed, torch.device("cpu")):
         encoder = Encoder.fit(dataset.at(split["train"]))
         fold = assign_folds(dataset.len(), split["train"])
         graphs = encoder.encode(dataset).with_fields(fold=fold)
-        counted = examples = graphs.at(split["train"])
         parts = {name: graphs.at(positions) for name, positions in split.items()}
-        if config.live:
-            parts = _live_parts(config, dataset, split, encoder, fold)
-            examples = parts["train"]
-        network, shape = untrained_network(config, encoder, counted, examples)
+        for name, (log, parent) in prefixes.items():
+            parts[name] = encoder.encode(SessionDataset(log)).with_fields(fold=fold[parent])
+        counted = graphs.at(split["train"])
+        network, shape = untrained_network(config, encoder, counted, parts["train"])
     parts = {name: inputs_of(network, part) for name, part in parts.items() if len(part)}
 
     objective = SessionObjective(config.monitor)
@@ -164,24 +156,6 @@ def _train(
         thresholds=thresholds,
         metrics=metrics,
     )
-
-
-def _live_parts(
-    config: SessionConfig,
-    dataset: SessionDataset,
-    split: dict[str, np.ndarray],
-    encoder: Encoder,
-    fold: torch.Tensor,
-) -> dict[str, SessionDataset]:
-    """Each split's prefixes, which keep their session's fold."""
-    parts = {}
-    for name, positions in split.items():
-        if len(positions):
-            log, parent = live_prefixes(dataset.click_log, positions, config.seed)
-            parts[name] = encoder.encode(SessionDataset(log)).with_fields(fold=fold[parent])
-            remedy = "Check that the buys' times come after the clicks', in the same time zone."
-            require_both_classes(f"{name} prefixes", parts[name].fields["y"].numpy(), remedy)
-    return parts
 
 
 def _notes(config: SessionConfig, dataset: SessionDataset) -> dict[str, int | str]:

@@ -25,7 +25,7 @@ def as_batches(
         graph = copy.copy(data)
         if mask in graph:
             graph.loss_mask = graph[mask]
-        return [graph.to(device)]
+        return (graph.to(device),)  # a list would be taken for a data set, if passed here again
     if isinstance(data, SessionDataset) and data.transform is None:
         data = SessionLoader(data, batch_size, shuffle=shuffle)
     elif isinstance(data, Dataset) or (isinstance(data, list) and data and type(data[0]) is Data):

@@ -20,13 +20,14 @@ class TrainConfig:
     weight_decay: float = 0.0
     schedule: Literal["constant", "cosine"] = "constant"
     patience: int | None = None
+    tolerance: float = 0.0
     seed: int = 0
     device: str = "auto"
     deterministic: bool = False
 
     def __post_init__(self) -> None:
         self.require_within(1, math.inf, "epochs", "batch_size", "max_steps", "patience")
-        self.require_within(0, math.inf, "lr", "weight_decay")
+        self.require_within(0, math.inf, "lr", "weight_decay", "tolerance")
         self.require_within(0, 2**32, "seed")
 
     def require_within(self, low: float, high: float, *names: str) -> None:

@@ -1,5 +1,6 @@
 """Predictions and metrics over a whole data set, shared among the ranks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -35,16 +36,16 @@ def predict(model: Module, data: Any, objective: Objective | None = None) -> Out
     was_training = model.training
     model.eval()
     try:
-        outputs = _join([objective.predict(model, batch) for batch in stream])
+        outputs = join_outputs([objective.predict(model, batch) for batch in stream])
     finally:
         model.train(was_training)
-    outputs = _join([part for part in ranks.gather(outputs) if part])
+    outputs = join_outputs([part for part in ranks.gather(outputs) if part])
     if not outputs:
         raise InputError("There is nothing to score: the data has no examples.")
     return outputs
 
 
-def _join(parts: list[Outputs]) -> Outputs:
+def join_outputs(parts: Sequence[Outputs]) -> Outputs:
     if len(parts) == 1:
         return {key: tensor.cpu() for key, tensor in parts[0].items()}
     return {key: torch.cat([part[key] for part in parts]).cpu() for key in (parts or [{}])[0]}

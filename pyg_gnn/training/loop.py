@@ -169,9 +169,10 @@ class _Loop:
             quality = self.objective.quality(metrics)
         state.history.append(row)
         state.step, state.total_loss = 0, 0.0
-        if quality > state.best_quality or state.best_quality == -math.inf:  # or nothing to go by
+        nothing_to_go_by = state.best_quality == -math.inf
+        if quality > state.best_quality - self.config.tolerance or nothing_to_go_by:
             state.best_epoch = len(state.history)
-            state.best_quality = -math.inf if math.isnan(quality) else quality
+            state.best_quality = max(state.best_quality, quality)  # passes over a NaN
             state.best_weights = {k: v.clone() for k, v in self.model.state_dict().items()}
         shown = itertools.islice(((k, v) for k, v in row.items() if k != "seconds"), 3)
         self.bar.set_postfix_str(", ".join(f"{k} {v:.4g}" for k, v in shown), refresh=False)
