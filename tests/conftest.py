@@ -39,3 +39,25 @@ def kernels(request):
     if request.param == "cuda":
         pytest.importorskip("triton")
     return request.param, request.param if torch.cuda.is_available() else "cpu"
+
+
+@pytest.fixture(scope="session")
+def shop():
+    """The clicks and buys of a small generated shop, as DataFrames. Do not change them."""
+    import pandas as pd
+
+    from pyg_gnn.datasets import demo_shop
+
+    clicks, buys = demo_shop(3000, items=300)
+    names = ["session_id", "timestamp", "item_id"]
+    return (
+        pd.read_csv(clicks, names=[*names, "category"], dtype=str),
+        pd.read_csv(buys, names=[*names, "price", "quantity"], dtype=str),
+    )
+
+
+@pytest.fixture(scope="session")
+def sessions_dataset(shop):
+    from pyg_gnn.datasets import SessionDataset
+
+    return SessionDataset(*shop)

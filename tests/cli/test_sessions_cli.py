@@ -1,0 +1,87 @@
+import os
+import shlex
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from pyg_gnn.cli import main
+from pyg_gnn.datasets import demo_shop
+from pyg_gnn.sessions.objective import SessionObjective
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line in an empty folder. Returns its exit code and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        with pytest.raises(SystemExit) as stop:
+            main(shlex.split(line))
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_with_no_data_named_it_trains_on_a_shop_that_it_calls_generated(run, tmp_path):
+    code, printed = run("sessions train --epochs 1 --set sample=3000")
+    assert code == 0
+    assert "generated" in printed
+    assert "train  validation        test\nauc " in printed
+    (folder,) = (tmp_path / "runs").iterdir()
+    assert f"Next: pyg-gnn sessions predict runs/{folder.name} " in printed
+
+
+def test_every_command_on_a_users_own_files(run, shop, tmp_path):
+    names = {"session_id": "Besuch", "item_id": "Artikel"}
+    for table, name in zip(shop, ("c.csv", "b.csv"), strict=True):
+        table.rename(columns=names).to_csv(name, sep=";", index=False)
+    columns = "--column session=Besuch --column item=Artikel"
+    assert run(f"sessions train --clicks c.csv --buys b.csv {columns} --epochs 1 --out r")[0] == 0
+    code, printed = run("sessions predict r --clicks c.csv --out s.csv --items-out i.csv")
+    assert (code, "sessions scored: 3,000" in printed) == (0, True)
+    assert (tmp_path / "i.csv").read_text().startswith("session_id,item_id,score\n")
+    assert run("sessions predict r --clicks c.csv --out s.csv")[0] == 1
+    assert "recsys_share" in run("sessions evaluate r --clicks c.csv --buys b.csv")[1]
+    assert "Wrote session-7.html" in run("sessions explain r --clicks c.csv --session 7")[1]
+
+
+def test_ctrl_c_prints_a_command_that_resumes(run, monkeypatch):
+    loss, signals = SessionObjective.loss, [signal.SIGINT]
+
+    def interrupt_once(*args):
+        if signals:
+            os.kill(os.getpid(), signals.pop())
+        return loss(*args)
+
+    monkeypatch.setattr(SessionObjective, "loss", interrupt_once)
+    code, printed = run(f"sessions train --data {demo_shop(3000, items=300)[0].parent} --epochs 1")
+    assert code == 130
+    code, printed = run(printed.partition("Go on with: pyg-gnn ")[2])
+    assert (code, "2,400 train" in printed) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("sessions train --set epoch=2", "Did you mean epochs?"),
+        ("sessions train --set epochs", "has no '='"),
+        ("sessions train --clicks missing.csv", "missing.csv does not exist"),
+        ("sessions train --data nowhere", "is no folder"),
+        ("sessions train --device cuda:99", "no device cuda:99"),
+        ("sessions train --resume", "needs --out"),
+        ("sessions predict . --clicks c.csv --out s.csv", "is no run folder"),
+    ],
+)
+def test_a_mistake_gets_one_message(run, line, message):
+    code, printed = run(line)
+    assert (code, printed.count("\n")) == (1, 1)
+    assert message in printed
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "pyg_gnn", "sessions", "train", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "Examples:" in result.stdout
+    assert not {"torch", "numpy", "pandas", "pyarrow"} & set(result.stderr.split())
