@@ -1,0 +1,114 @@
+"""The default session model beside LightGBM and the tutorial: AUC, and seconds from files to model.
+
+Each side gets the same training, validation and test sessions, and starts with an empty cache.
+"""
+
+import argparse
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.boosted_trees import BoostedTrees
+from benchmarks.harness import hardware, print_table
+from pyg_gnn import sessions
+from pyg_gnn.datasets import SessionDataset, demo_shop
+from pyg_gnn.datasets.session_dataset import log_files
+from pyg_gnn.sessions.splits import checked_split
+from pyg_gnn.training.metrics import auc
+
+Files = tuple[Path, Path]
+SIDES = ("default", "LightGBM", "recsys-tutorial")
+
+
+def measure(side: str, files: Files, test: Files | None, **settings: Any) -> list[float]:
+    """Session AUC, item AUC and seconds. Without `test` files, the split holds the test out."""
+    settings |= {"test_fraction": 0 if test else 0.1}
+    with tempfile.TemporaryDirectory() as os.environ["PYG_GNN_CACHE"]:
+        started = time.perf_counter()
+        if side != "LightGBM":
+            model = sessions.train(*files, config=None if side == "default" else side, **settings)
+            took = time.perf_counter() - started
+            metrics = model.evaluate(*test) if test else model.metrics["test"]
+            return [metrics["auc"], metrics.get("item_auc", np.nan), took]
+        dataset = SessionDataset(*(map(joined, files, test) if test else files))
+        held = (
+            np.isin(dataset.session_ids, session_ids(test[0]))
+            if test
+            else np.zeros(len(dataset), bool)
+        )
+        split = checked_split(dataset[~held], sessions.SessionConfig(**settings))
+        trees = BoostedTrees(
+            dataset.at(split["train"]), dataset.at(split["validation"]), settings["seed"]
+        )
+        took = time.perf_counter() - started
+        scored = trees.predict(dataset[held] if test else dataset.at(split["test"]))
+        return [*(auc(*pair) for pair in scored), took]
+
+
+def session_ids(path: Path) -> np.ndarray:
+    return pd.read_csv(path, header=None, dtype=str)[0].unique()
+
+
+def joined(first: Path, second: Path) -> Path:
+    path = first.with_name(f"whole-{first.name}")
+    path.write_bytes(first.read_bytes() + second.read_bytes())
+    return path
+
+
+def folds(files: Files, folder: Path) -> Iterator[tuple[Files, Files]]:
+    """Five pairs of training and test files, by `session_id // 5 % 5`."""
+    for fold in range(5):
+        parts = {False: [], True: []}
+        for source in files:
+            lines = source.read_text().splitlines(keepends=True)
+            for held, paths in parts.items():
+                paths.append(folder / f"{fold}-{held}-{source.name}")
+                chosen = (x for x in lines if (int(x.split(",")[0]) // 5 % 5 == fold) == held)
+                paths[-1].write_text("".join(chosen))
+        yield tuple(parts[False]), tuple(parts[True])
+
+
+def rows(sides: tuple[str, ...], jobs: list[tuple], split: str, seeds: int) -> Iterator[list[Any]]:
+    for side in sides:
+        results = np.array(
+            [[measure(side, *job, split=split, seed=seed) for job in jobs] for seed in range(seeds)]
+        ).mean(1)
+        mean, spread = results.mean(0), results.std(0)
+        cells = [
+            "-" if np.isnan(m) else f"{m:.4f} ± {s:.4f}" for m, s in zip(mean, spread, strict=True)
+        ]
+        yield [side, *cells[:2], mean[2]]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="a folder of real YooChoose files")
+    parser.add_argument("--generated", type=int, default=1_000_000, help="sessions; 0 to skip")
+    parser.add_argument("--seeds", type=int, default=3)
+    args = parser.parse_args()
+    print(hardware())
+    header = ["session AUC", "item AUC", "seconds"]
+    generated = demo_shop(args.generated) if args.generated else None
+    for side in SIDES:  # load kernels and libraries outside every measurement
+        with tempfile.TemporaryDirectory() as os.environ["PYG_GNN_CACHE"]:
+            measure(side, demo_shop(3000), None, seed=0)
+    if args.data:
+        real = log_files(args.data)
+        with tempfile.TemporaryDirectory() as folder:
+            jobs = list(folds(real, Path(folder)))
+            print_table(["five folds", *header], rows(SIDES, jobs, "random", args.seeds))
+        print_table(["time split", *header], rows(SIDES, [(real, None)], "time", args.seeds))
+    if generated:
+        print_table(
+            ["generated, by time", *header], rows(SIDES[:2], [(generated, None)], "time", 1)
+        )
+
+
+if __name__ == "__main__":
+    main()
