@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
+import pyarrow.compute as pc
 import scipy.sparse as sp
 import torch
 from numpy.typing import NDArray
@@ -69,7 +70,7 @@ class FeatureEncoder:
             centre=centre.tolist(),
             scale=scale.tolist(),
             has_gaps=(gaps > 0).tolist(),
-            vocabularies=fit_vocabularies(graph, rows),
+            vocabularies=fit_vocabularies(graph, rows, has_numbers=bool(scale.any())),
         )
 
     @classmethod
@@ -119,6 +120,12 @@ class FeatureEncoder:
     def _aligned_numbers(self, graph: NodeGraph) -> Matrix:
         """The numeric columns in the order of training. Columns that were not there are unused."""
         found = {name: i for i, name in enumerate(graph.number_names or [])}
+        for name in set(self.names or []) & graph.texts.keys():
+            row = pc.match_substring_regex(graph.texts[name], r"[^\d\s.,+-]").index(True).as_py()
+            raise InputError(
+                f"Column {name!r} held numbers in training, but node {graph.ids[row].as_py()!r} "
+                f"has {graph.texts[name][row].as_py()!r}. Write a number there, or nothing."
+            )
         missing = [name for name in self.names or [] if name not in found]
         missing += [name for name in self.text_columns if name not in graph.texts]
         if missing:

@@ -20,7 +20,7 @@ from pyg_gnn.io.graph_tables import Source
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.progress import working
 
-GraphSource: TypeAlias = str | Path | Data | Dataset | NodeGraph
+GraphSource: TypeAlias = str | Path | Data | Dataset
 
 _CACHE_VERSION = 1
 # A file of a graph: its format, the name that it shares with the others, and its part.
@@ -59,9 +59,9 @@ def load_graph(
     """
     if (data is None) == (edges is None) or (data is not None and nodes is not None):
         raise InputError("Give either --data, or --edges with --nodes.")
-    if isinstance(data, NodeGraph):
-        return data
     if isinstance(data, Dataset):
+        if data.transform is None and isinstance(graph := getattr(data, "graph", None), NodeGraph):
+            return graph  # a `NodeDataset`: its ids and raw columns, not its encoded `x`
         if len(data) != 1:
             raise InputError(f"The data set has {len(data):,} graphs, expected one. Pick one.")
         data = data[0]
@@ -92,7 +92,7 @@ def load_graph(
     return NodeGraph.unpack(*cached("nodes", key, lambda: parse(kind, parts).pack()))
 
 
-def _locate(data: GraphSource, public: bool) -> tuple[str, dict]:
+def _locate(data: object, public: bool) -> tuple[str, dict]:
     """The format of the graph at `data`, and its files."""
     if is_named(data):
         return _one_graph(named_files(str(data).lower(), public), str(data))

@@ -37,13 +37,15 @@ class Vocabulary:
         return unit_rows(present @ rename, 2)
 
 
-def fit_vocabularies(graph: NodeGraph, rows: NDArray[np.int64]) -> list[Vocabulary]:
+def fit_vocabularies(
+    graph: NodeGraph, rows: NDArray[np.int64], has_numbers: bool
+) -> list[Vocabulary]:
     """One for each text column. Without any features, nodes are described by their edges."""
     vocabularies = [
         _fit(graph, rows, name, _kind(column.take(rows))) for name, column in graph.texts.items()
     ]
     vocabularies = [vocabulary for vocabulary in vocabularies if vocabulary.tokens]
-    if vocabularies or graph.numbers.shape[1]:
+    if vocabularies or has_numbers:
         return vocabularies
     return [_fit(graph, rows, "neighbour", "neighbors"), _fit(graph, rows, "degree", "degree")]
 

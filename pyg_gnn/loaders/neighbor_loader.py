@@ -62,7 +62,7 @@ class NeighborLoader(Loader):
         whole_table = not self.gather and bool(self.fanout)
         return (
             self.graph.device == self.device
-            and (whole_table or isinstance(self.graph.x, Tensor))
+            and isinstance(self.graph.x, Tensor)  # a choice of sparse rows has no fixed size
             and -1 not in self.fanout
             and entries * (1 if whole_table else 1 + self.graph.x.shape[1] // 64)
             <= _MAX_FIXED_ENTRIES
@@ -142,7 +142,7 @@ def sample_blocks(
             return graph.x, (Block(rows, graph.degree, leading=False), *blocks)
         nodes, col = _unroll(nodes, rows) if padded else renumber(nodes, rows.col)
         local = CSR(rows.rowptr, col, None, len(nodes))
-        blocks.insert(0, Block(local, graph.degree[nodes], leading=True).to(device))
+        blocks.insert(0, Block(local, graph.degree.index_select(0, nodes), leading=True).to(device))
     return graph.x.index_select(0, nodes).to(device), tuple(blocks)
 
 

@@ -47,11 +47,11 @@ class GraphTensors:
 
     def near(self, device: torch.device) -> "GraphTensors":
         """On `device` if there is room. Otherwise it stays, and batches are streamed from it."""
+        if device == self.device or device in self._copies:
+            return self.to(device)
         x = [self.x] if isinstance(self.x, Tensor) else [self.x.col, self.x.values]
         hidden = torch.empty(len(self.y), 512, device="meta")  # what inference holds at a time
-        if device in self._copies or has_room(device, *x, self.adjacency.col, hidden):
-            return self.to(device)
-        return self
+        return self.to(device) if has_room(device, *x, self.adjacency.col, hidden) else self
 
     def to(self, device: torch.device) -> "GraphTensors":
         if device == self.device:

@@ -15,19 +15,33 @@ SAMPLED_STEPS = 1500
 UNSUPERVISED_STEPS = 200
 
 
-def candidates(config: NodeConfig, graph: GraphTensors, num_train: int) -> list[NodeConfig]:
+def candidates(config: NodeConfig, graph: GraphTensors, num_train: int) -> dict[str, NodeConfig]:
     """One, if the settings name a model. Otherwise validation is to choose among several.
 
     They fail on different graphs: "linear" ignores the edges; "sage" keeps a node apart from its
     neighbours, who may be unlike it; "gcn" mixes them, and "diffusion" does so over many hops.
     """
+    num_train = max(1, num_train)  # unsupervised training may have none
     batching = config.batching or _batching(config, graph)
     names: list[ModelName] = ["linear", "sage", "gcn"]
     if config.model or config.needs_sage:
         names = [config.model or "sage"]
     elif batching == "full":
         names.append("diffusion")
-    return [_complete(replace(config, model=n, batching=batching), graph, num_train) for n in names]
+    found: dict[str, NodeConfig] = {
+        name: _complete(replace(config, model=name, batching=batching), graph, num_train)
+        for name in names
+    }
+    # Many dense columns and few labels call for a far stronger penalty than any of those has.
+    strong = 0.25 * graph.x.shape[1] / num_train
+    if (
+        len(names) > 1
+        and config.weight_decay is None
+        and strong > 0.002
+        and not isinstance(graph.x, CSR)
+    ):
+        found["linear-shrunk"] = replace(found["linear"], weight_decay=strong)
+    return found
 
 
 def build_model(config: NodeConfig, in_channels: int, num_classes: int) -> NodeModel:
@@ -52,29 +66,32 @@ def _batching(config: NodeConfig, graph: GraphTensors) -> Any:
 
 
 def _complete(config: NodeConfig, graph: GraphTensors, num_train: int) -> NodeConfig:
-    linear, layers = (
-        config.model == "linear",
-        config.layers or (len(config.fanout) if config.fanout else 2),
-    )
+    linear = config.model == "linear"
+    layers = config.layers or (len(config.fanout) if config.fanout else 2)
+    # Dropping words makes a new text; dropping one of a few dense columns only loses it.
+    wordy = isinstance(graph.x, CSR)
     usual: dict[str, Any] = {
         "layers": layers,
         "aggregator": "mean" if config.model == "sage" else None,
-        # A fixed penalty against the summed loss, so the more labels, the less it weighs.
-        "weight_decay": 0.0
-        if config.unsupervised
-        else min((0.05 if linear else 0.25) / max(1, num_train), 2e-3),
+        # A fixed penalty against the summed loss: the more labels, the less it weighs.
+        "weight_decay": min((0.05 if linear else 0.25) / num_train, 2e-3),
+        "patience": None if config.epochs else 30,
     }
     if config.batching == "full":
-        usual |= {"hidden": 64, "dropout": 0.5, "lr": 0.1 if linear else 0.02}
-        # Dropping words makes a new text; dropping one of a few dense columns only loses it.
-        usual |= {"input_dropout": 0.5 if isinstance(graph.x, CSR) else 0.0, "schedule": "constant"}
-        usual |= {"epochs": 300, "patience": None if config.epochs else 30}
+        usual |= {"hidden": 64, "dropout": 0.5, "input_dropout": 0.5 * wordy}
+        usual |= {"lr": 0.1 if linear else 0.02, "schedule": "constant", "epochs": 300}
     else:
         size = config.batch_size or 512
-        steps = math.ceil((len(graph.y) if config.unsupervised else num_train) / size)
-        epochs = math.ceil((UNSUPERVISED_STEPS if config.unsupervised else SAMPLED_STEPS) / steps)
-        usual |= {"hidden": 128, "dropout": 0.2, "input_dropout": 0.0, "schedule": "cosine"}
+        usual |= {"hidden": 128, "dropout": 0.2, "input_dropout": 0.0}
         usual |= {"batch_size": size, "fanout": (25, 10, *[5] * layers)[:layers]}
-        usual |= {"lr": 0.05 if linear else 0.01, "epochs": min(epochs, 100)}
-        usual |= {"patience": None if config.epochs else 20}
+        usual |= {"lr": 0.05 if linear else 0.01, "schedule": "cosine"}
+        usual["epochs"] = _epochs_for(SAMPLED_STEPS, num_train, size)
+        if config.unsupervised:
+            usual |= {"dropout": 0.5, "input_dropout": 0.7 * wordy, "lr": 0.005}
+            usual |= {"weight_decay": 0.0, "patience": None}
+            usual["epochs"] = _epochs_for(UNSUPERVISED_STEPS, len(graph.y), size)
     return replace(config, **{k: v for k, v in usual.items() if getattr(config, k) is None})
+
+
+def _epochs_for(steps: int, examples: int, batch_size: int) -> int:
+    return min(100, math.ceil(steps / math.ceil(examples / batch_size)))

@@ -119,7 +119,7 @@ class _OnSubgraph(Module):
 def _surroundings(graph: GraphTensors, node: int, reach: int) -> tuple[Tensor, Tensor, CSR]:
     """The nodes by distance, those distances, and the edges into all but the outermost."""
     nodes, hops = torch.tensor([node]), torch.zeros(1, dtype=torch.int64)
-    local = CSR(hops, hops[:0], None, 1)
+    local = CSR(hops.repeat(2), hops[:0], None, 1)
     for hop in range(1, reach + 1):
         if (edges := int(graph.degree[nodes].sum())) > MAX_EDGES:
             raise InputError(

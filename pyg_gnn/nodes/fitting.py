@@ -30,28 +30,37 @@ class Trial:
     config: NodeConfig
     model: NodeModel
     history: History
+    batch_seconds: float
     validation: Metrics  # empty without validation nodes
 
 
 def choose(
-    configs: list[NodeConfig], train: Stage, validation: Stage, num_classes: int, folder: RunFolder
+    configs: dict[str, NodeConfig],
+    train: Stage,
+    validation: Stage,
+    num_classes: int,
+    folder: RunFolder,
 ) -> tuple[Trial, dict[str, Metrics]]:
     """The best trial, and each candidate's validation metrics."""
     # With nothing to choose on, a fifth of the training nodes stands in, and is then given back.
     borrowed = len(configs) > 1 and not len(validation.nodes)
     stages = train, validation
     if borrowed:
-        generator = torch.Generator().manual_seed(configs[0].seed)
+        generator = torch.Generator().manual_seed(configs["linear"].seed)
         nodes = train.nodes[torch.randperm(len(train.nodes), generator=generator)]
         cut = math.ceil(len(nodes) / 5)
         stages = Stage(train.graph, nodes[cut:]), Stage(train.graph, nodes[:cut])
-    trials = [run_trial(c, *stages, num_classes, folder.checkpoint(str(c.model))) for c in configs]
+    trials = {
+        n: run_trial(c, *stages, num_classes, folder.checkpoint(n)) for n, c in configs.items()
+    }
     quality = NodeClassification().quality
-    best = max(trials, key=lambda trial: quality(trial.validation) if trial.validation else 0)
+    best = max(
+        trials.values(), key=lambda trial: quality(trial.validation) if trial.validation else 0
+    )
     if borrowed:
         config = replace(best.config, epochs=_best_epoch(best.history), patience=None)
         best = run_trial(config, train, validation, num_classes, folder.checkpoint())
-    return best, {str(trial.config.model): trial.validation for trial in trials if len(trials) > 1}
+    return best, {name: trial.validation for name, trial in trials.items() if len(trials) > 1}
 
 
 def run_trial(
@@ -73,7 +82,9 @@ def run_trial(
     history = fit(model, loader, watched, objective=objective, config=config, checkpoint=checkpoint)
     if isinstance(model, GraphSAGE) and config.unsupervised and num_classes:
         _fit_head(model, train, config.seed)
-    return Trial(config, model, history, score(model, validation) if num_classes else {})
+    steps = min(len(history) * len(loader), config.max_steps or math.inf)
+    seconds = sum(row["seconds"] for row in history) / steps
+    return Trial(config, model, history, seconds, score(model, validation) if num_classes else {})
 
 
 def score(model: NodeModel, stage: Stage) -> Metrics:

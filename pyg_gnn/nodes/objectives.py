@@ -43,7 +43,7 @@ class NodeClassification(Objective):
 
     def quality(self, metrics: Metrics) -> float:
         """Accuracy on a few hundred nodes is noisy and often tied; the loss steadies it."""
-        return metrics["micro_f1"] - 0.05 * metrics["log_loss"]
+        return metrics["micro_f1"] - 0.2 * metrics["log_loss"]
 
 
 class Consistency(NodeClassification):
@@ -63,7 +63,9 @@ class Consistency(NodeClassification):
     def loss(self, model: Any, batch: Data) -> Tensor:
         # [views, classes, nodes]: a softmax over a few classes vectorises across the nodes.
         logits = torch.stack([model(batch.x, batch.edge_index).T for _ in range(self.views)])
-        by_labels = F.cross_entropy(logits[:, :, batch.nodes], batch.y.expand(self.views, -1))
+        by_labels = F.cross_entropy(
+            logits.index_select(2, batch.nodes), batch.y.expand(self.views, -1)
+        )
         chances = logits.softmax(1)
         target = (chances.detach().mean(0).log() / self.temperature).softmax(0)
         ramp = (model.steps.add_(1) / self.warm_up).clamp(max=1)
@@ -73,12 +75,12 @@ class Consistency(NodeClassification):
 class WalkSimilarity(NodeClassification):
     """Unsupervised GraphSAGE: a logistic loss that tells a `WalkLoader`'s pairs from negatives."""
 
-    SHARPNESS = 3.0  # embeddings have length one, so their product alone could never be confident
+    # Embeddings have length one, so a pair's logit is SHARPNESS * (cosine - MIDPOINT).
+    SHARPNESS, MIDPOINT = 8.0, 0.5
 
     def loss(self, model: Any, batch: Data) -> Tensor:
         z, pairs = model.embed(batch.x, batch.edge_index), batch.num_pairs
         anchors, positives, negatives = z.split([pairs, pairs, len(z) - 2 * pairs])
-        anchors = anchors * self.SHARPNESS
-        together = F.softplus(-(anchors * positives).sum(1))
-        apart = F.softplus(anchors @ negatives.T).mean(1)
+        together = F.softplus(self.SHARPNESS * (self.MIDPOINT - (anchors * positives).sum(1)))
+        apart = F.softplus(self.SHARPNESS * (anchors @ negatives.T - self.MIDPOINT)).mean(1)
         return masked_mean(together + apart, batch.get("loss_mask"))

@@ -12,6 +12,7 @@ from pyg_gnn.nodes.config import NodeConfig
 from pyg_gnn.nodes.training import train
 from pyg_gnn.progress import progress
 from pyg_gnn.training import ranks
+from pyg_gnn.training.run_folder import CONFIG
 from pyg_gnn.training.settings import build, read_settings
 
 
@@ -25,6 +26,9 @@ def repeat(
     """
     if seeds < 2:
         raise InputError(f"--seeds is {seeds}, expected 2 or more.")
+    if options.get("resume") and out and not options.get("config"):
+        # The seeds that have not begun get the settings of those that have.
+        options["config"] = min(Path(out).glob(f"seed-*/{CONFIG}"), key=_seed_of, default=None)
     given = (
         read_settings("nodes", options.get("config")) | (options.get("settings") or {}) | options
     )
@@ -47,3 +51,7 @@ def repeat(
             with atomic_write(Path(out, "summary.json")) as partial:
                 partial.write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
     return summary
+
+
+def _seed_of(config: Path) -> int:
+    return read_settings("nodes", config)["seed"]

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from pyg_gnn.datasets.citation_sets import is_named
-from pyg_gnn.datasets.node_dataset import NodeDataset
 from pyg_gnn.datasets.node_graph import NodeGraph
 from pyg_gnn.datasets.node_sources import GraphSource, load_graph
 from pyg_gnn.datasets.node_split import Split, require_classes, split_nodes
@@ -15,7 +14,7 @@ from pyg_gnn.io.graph_tables import Source
 from pyg_gnn.nodes.candidates import candidates
 from pyg_gnn.nodes.classifier import NodeClassifier, load
 from pyg_gnn.nodes.config import NodeConfig
-from pyg_gnn.nodes.fitting import choose, training_loader
+from pyg_gnn.nodes.fitting import choose
 from pyg_gnn.nodes.inference import ExactLoader
 from pyg_gnn.nodes.objectives import NodeClassification
 from pyg_gnn.nodes.reporting import write_report
@@ -54,7 +53,7 @@ def train(
         if isinstance(source, str | Path):
             given[name] = source
         elif source is not None:
-            objects[name] = source.graph if isinstance(source, NodeDataset) else source
+            objects[name] = source
     asked = build(NodeConfig, _choose(folder.settings(config), given, bool(objects)))
     device = ranks.pick_device(asked.device)
     sources: dict[str, Any] = {name: getattr(asked, name) for name in _SOURCES} | objects
@@ -67,7 +66,7 @@ def train(
         require_classes(split)
     stages = Stages.of(graph, split, asked.scaling, asked.inductive)
     configs = candidates(asked, stages.train.graph, len(stages.train.nodes))
-    saved = to_settings(configs[0] if len(configs) == 1 else asked)
+    saved = to_settings(asked if len(configs) > 1 else next(iter(configs.values())))
     fingerprints = graph.fingerprints() if out else {}
     with ranks.joined(device), folder.writing(saved, fingerprints) as due:
         if due:
@@ -91,14 +90,17 @@ def _choose(base: Settings, given: Settings, has_objects: bool) -> Settings:
 
 
 def _train(
-    configs: list[NodeConfig], graph: NodeGraph, split: Split, stages: Stages, folder: RunFolder
+    configs: dict[str, NodeConfig],
+    graph: NodeGraph,
+    split: Split,
+    stages: Stages,
+    folder: RunFolder,
 ) -> NodeClassifier:
     best, tried = choose(configs, stages.train, stages.validation, split.num_trained, folder)
     config, objective = best.config, NodeClassification()
     parts = {"train": stages.train, "validation": stages.validation, "test": stages.test}
     last = next((name for name in reversed(parts) if len(parts[name].nodes)), "train")
     outputs = predict(best.model, ExactLoader(*parts[last]), objective) if split.classes else {}
-    steps = len(best.history) * len(training_loader(config, stages.train))
     source = config.data or config.nodes or config.edges or "in memory"
     labelled = {"labelled nodes": int((split.labels >= 0).sum()), "classes": len(split.classes)}
     metrics: dict[str, Any] = {
@@ -107,8 +109,7 @@ def _train(
         "model": config.model,
         "candidates": tried,
         "history": best.history,
-        "batch_seconds": sum(row["seconds"] for row in best.history)
-        / min(steps, config.max_steps or steps),
+        "batch_seconds": best.batch_seconds,
         "validation": best.validation,
         "test": objective.metrics(outputs) if last == "test" else {},
     }

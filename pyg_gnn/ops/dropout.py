@@ -22,7 +22,15 @@ def dropout(x: Rows, p: float, training: bool = True) -> Rows:
     kernel = find_kernel("dropout", x, among=("cpu",))
     if kernel is None:
         return F.dropout(x, p)
-    return _Dropout.apply(x, p, int(torch.randint(2**62, ())), kernel)
+    return _masked(x, p, int(torch.randint(2**62, ())), kernel)
+
+
+def _masked(x: Tensor, p: float, seed: int, kernel: ModuleType) -> Tensor:
+    if x.requires_grad and torch.is_grad_enabled():
+        return _Dropout.apply(x, p, seed, kernel)
+    out = x.new_empty(x.shape)
+    kernel.forward(x.contiguous(), p, seed, out)
+    return out
 
 
 class _Dropout(torch.autograd.Function):
@@ -31,10 +39,8 @@ class _Dropout(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, p: float, seed: int, kernel: ModuleType) -> Tensor:
         ctx.arguments = p, seed, kernel
-        out = x.new_empty(x.shape)
-        kernel.forward(x.contiguous().view(-1), p, seed, out.view(-1))
-        return out
+        return _masked(x, p, seed, kernel)  # gradients are off in here
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return _Dropout.apply(grad, *ctx.arguments), None, None, None
+        return _masked(grad, *ctx.arguments), None, None, None

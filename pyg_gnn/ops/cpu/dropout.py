@@ -7,7 +7,7 @@ _BLOCK = 1 << 31  # values that one 32-bit counter covers
 
 
 def forward(x: Tensor, p: float, seed: int, out: Tensor) -> None:
-    values, kept = as_arrays(x, out)
+    values, kept = (array.ravel() for array in as_arrays(x, out))
     for start in range(0, len(values), _BLOCK):
         part = slice(start, start + _BLOCK)
         _forward(values[part], p, seed + start // _BLOCK, kept[part])

@@ -15,7 +15,7 @@ def _scramble(bits):
 
 @triton.jit(do_not_specialize=["num_rows"])
 def _fill(
-    rowptr, col, nodes, seed, out_rowptr, out, num_rows,
+    rowptr, col, nodes, seed, out_rowptr, drawn, num_rows,
     FANOUT: tl.constexpr, STRIDE: tl.constexpr, ROWS: tl.constexpr, SLOTS: tl.constexpr,
 ):  # fmt: skip
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
@@ -39,8 +39,8 @@ def _fill(
     wanted = place < end[:, None]
     real = wanted & (slot < degree[:, None])
     found = tl.load(col + start[:, None] + picks, real, 0)
-    tl.store(out + begin, node, inside)
-    tl.store(out + place, tl.where(real, found, node[:, None]), wanted)
+    tl.store(drawn + begin, node, inside)
+    tl.store(drawn + place, tl.where(real, found, node[:, None]), wanted)
 
 
 def fill(
@@ -50,7 +50,7 @@ def fill(
     seed: Tensor,
     fanout: int,
     out_rowptr: Tensor,
-    out: Tensor,
+    drawn: Tensor,
 ) -> None:
     if not len(nodes):
         return
@@ -58,6 +58,6 @@ def fill(
     rows = max(1, 512 // slots)
     with torch.cuda.device_of(nodes):
         _fill[(triton.cdiv(len(nodes), rows),)](
-            rowptr, col, nodes, seed, out_rowptr, out, len(nodes),
+            rowptr, col, nodes, seed, out_rowptr, drawn, len(nodes),
             FANOUT=fanout, STRIDE=STRIDE, ROWS=rows, SLOTS=slots,
         )  # fmt: skip

@@ -1,0 +1,126 @@
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from pyg_gnn import nodes
+from pyg_gnn.cli import main
+from pyg_gnn.errors import InputError
+from pyg_gnn.nodes.explanation import _OnSubgraph, _surroundings
+
+MODELS = [
+    {"model": "gcn"},
+    {"model": "diffusion", "logit_hops": 2},
+    *(
+        {"aggregator": name, "fanout": (5,), "batch_size": 128}
+        for name in ("mean", "gcn", "max", "lstm")
+    ),
+]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        with pytest.raises(SystemExit) as stop:
+            main(["nodes", *shlex.split(line)])
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_the_commands_in_turn(run, files, tables):
+    code, printed = run("train --nodes graph/nodes.csv --edges graph/edges.csv --epochs 20 --out r")
+    assert code == 0
+    assert "micro_f1" in printed
+    report = Path("r/report.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;red" in report
+    assert "<b>red" not in report
+    assert run(printed.split("Next: pyg-gnn nodes ")[1])[0] == 0
+    labels = pd.read_csv("labels.csv", dtype={"id": str})
+    assert list(labels) == ["id", "label", "confidence"]
+    assert labels.id.equals(tables["nodes"].id)
+    assert (labels.label == tables["nodes"].label).mean() > 0.9
+    assert run("predict r --data graph --out labels.csv") == (
+        1,
+        "Error: labels.csv exists. Choose another name, or pass --overwrite.\n",
+    )
+    assert run("embed r --data graph --out e.parquet")[0] == 0
+    assert pd.read_parquet("e.parquet").equals(nodes.load("r").embed(files))
+    code, printed = run("explain r --data graph --node 0007")
+    assert (
+        f"Node 0007 is {labels.label[7]}, with a confidence of {labels.confidence[7]:.4f}"
+        in printed
+    )
+    assert "Neighbours" in Path("node-0007.html").read_text(encoding="utf-8")
+    assert "No node has the id '7'" in run("explain r --data graph --node 7")[1]
+    assert "+-" in run("train --data graph --seeds 2 --epochs 1 --set model=gcn")[1]
+
+
+def test_a_saved_model_runs_on_another_graph(make_tables, tmp_path):
+    first, other = make_tables(), make_tables(150, seed=1)
+    first["nodes"]["grade"], other["nodes"]["grade"] = ["1", "x"] * 150, [1, 9] * 75
+    trained = nodes.train(**first, inductive=True, epochs=40, out=tmp_path)
+    truth = other["nodes"].pop("label")
+    other["nodes"] = other["nodes"].iloc[:, ::-1]
+    found = nodes.load(tmp_path).predict(**other)
+    assert found.equals(trained.predict(**other))
+    assert (found.label == truth).mean() > 0.9
+    with pytest.raises(InputError, match="columns 'f1', which these nodes lack"):
+        trained.predict(nodes=other["nodes"].drop(columns="f1"), edges=other["edges"])
+
+
+@pytest.mark.parametrize("name", ["sage", "diffusion"])
+def test_runs_of_format_1_give_the_labels_that_they_gave(name):
+    folder = Path(__file__).parent / "format-1"
+    found, expected = nodes.load(folder / name).predict(folder), pd.read_csv(folder / f"{name}.csv")
+    assert found.label.tolist() == expected.label.tolist()
+    assert found.confidence.tolist() == pytest.approx(expected.confidence.tolist(), abs=1e-5)
+
+
+def planted(sparse):
+    """Each of 600 members knows three people, and is "exposed" if the second carries a mark."""
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"id": [f"p{i}" for i in range(1800)], "mark": np.arange(1800) % 6 == 1})
+    members = pd.DataFrame({"id": [f"m{i}" for i in range(600)], "mark": False})
+    table = pd.concat([people, members.assign(label=["exposed", "safe"] * 300)], ignore_index=True)
+    if sparse:
+        words = [f"word w{number}" for number in rng.integers(80, size=len(table))]
+        table["text"] = words + table.pop("mark").map({True: " mark", False: ""})
+    else:
+        table["noise"] = rng.normal(size=len(table))
+    return {
+        "nodes": table,
+        "edges": pd.DataFrame({"source": people.id, "target": members.id.repeat(3).to_numpy()}),
+    }
+
+
+@pytest.mark.parametrize("settings", MODELS, ids=str)
+@pytest.mark.parametrize("sparse", [False, True])
+def test_an_explanation_finds_the_planted_neighbour_and_feature(settings, sparse):
+    tables = planted(sparse)
+    model = nodes.train(**tables, **settings, epochs=30, hidden=16, lr=0.05, val_fraction=0)
+    assert model.metrics["test"]["micro_f1"] > 0.85
+    found = model.explain(**tables, node="m4")
+    assert found.label == "exposed"
+    assert found.neighbors.loc[found.neighbors.effect.idxmax(), ["id", "hops"]].tolist() == [
+        "p13",
+        1,
+    ]
+    assert found.features.feature[0] == ("text: mark" if sparse else "mark")
+    assert found.features.effect[0] > 0
+
+
+@pytest.mark.parametrize("settings", [{"model": "linear"}, *MODELS], ids=str)
+def test_the_subgraph_that_is_explained_gives_the_whole_graphs_logits(tables, settings):
+    trained = nodes.train(**tables, **settings, epochs=1, device="cpu")
+    model, (_, graph) = trained.model, trained._read(None, **tables)
+    near, _, local = _surroundings(graph, 7, model.hops)
+    assert len(near) < 300
+    logits = _OnSubgraph(model, graph, near, local)(graph.x[near], None)
+    torch.testing.assert_close(logits[0], model(graph.x, graph.whole)[7])
+    assert len(trained.explain(**tables, node="0007").features) == 3
