@@ -20,6 +20,7 @@ from pyg_gnn.io.table import (
 
 NO_IDS = pa.array([], TEXT)
 FEW = 100  # Up to here the number of Arrow calls is the cost, not the number of values.
+MANY = 2_000_000  # From here the waits for memory are the cost, and worth a compiled kernel.
 WHOLE_WITH_POINT = r"-?\d+\.0"
 ROUNDED = r"\d([.,]\d+)?[eE]\+\d\d"
 SPREADSHEET_ERROR = r"#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM|NULL)!)"
@@ -31,15 +32,21 @@ class IdColumn:
     """Collects a column chunk by chunk, in far less memory than its text takes."""
 
     def __init__(self, *, required: bool = True) -> None:
-        self._required = required
+        self._required, self._varied = required, False
         self._chunks: list[np.ndarray | pa.DictionaryArray] = []
 
     def add(self, cells: Cells) -> None:
         numbers = _plain_numbers(cells.values) if len(cells.values) > FEW else None
-        if numbers is None:
-            self._chunks.append(id_text(cells, required=self._required).dictionary_encode())
-        else:
+        if numbers is not None:
             self._chunks.append(numbers)
+            return
+        text = id_text(cells, required=self._required)
+        if self._varied and not text.null_count:  # Few repeats within a chunk: nothing to gain yet.
+            own = np.arange(len(text), dtype=np.int32)
+            self._chunks.append(pa.DictionaryArray.from_arrays(own, text, safe=False))
+        else:
+            self._chunks.append(encoded := text.dictionary_encode())
+            self._varied = len(encoded.dictionary) > max(len(text) // 2, MANY // 20)
 
     def finish(self) -> tuple[pa.LargeStringArray, Codes]:
         """The distinct ids by length and then text, and the code of every cell."""
@@ -159,7 +166,18 @@ def _encode_text(chunks: list[np.ndarray | pa.DictionaryArray]) -> tuple[pa.Arra
         for chunk in chunks
     ]
     chunks.clear()
-    if len(encoded) > 1:
+    if len(encoded) > 1 and sum(len(chunk.dictionary) for chunk in encoded) > MANY:
+        from pyg_gnn.io.text_codes import number_texts
+
+        distinct, places = number_texts([chunk.dictionary for chunk in encoded])
+        encoded = [
+            pa.DictionaryArray.from_arrays(
+                pa.array(place).take(chunk.indices), distinct, safe=False
+            )
+            for place, chunk in zip(places, encoded, strict=True)
+        ]
+        del places
+    elif len(encoded) > 1:
         encoded = pa.chunked_array(encoded).unify_dictionaries().chunks
     ids = without_point_zero(encoded[0].dictionary)
     indices = [(c.indices.fill_null(-1) if c.null_count else c.indices).to_numpy() for c in encoded]
