@@ -1,0 +1,78 @@
+"""How the node commands grow from 0.5 to 5 million generated nodes with 20 edges each.
+
+The tables are Parquet, with text ids and 32 features; a tenth of the nodes have labels. Each step
+runs in a fresh process, and its time leaves out the imports. The tables are kept in the cache.
+
+    python -m benchmarks.node_scale
+"""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from benchmarks.harness import hardware, isolated, peak_gb, print_table, seconds
+from benchmarks.node_graphs import generate
+from pyg_gnn import nodes
+from pyg_gnn.datasets.node_sources import load_graph
+from pyg_gnn.io.folders import cache_root
+from pyg_gnn.io.output import write_table
+from pyg_gnn.training import ranks
+
+STEPS = ("files to cached graph", "train an epoch, evaluate, report", "predict", "embed")
+
+
+def write_tables(folder: Path, size: int) -> None:
+    x, edges, y = generate(size, features=32)
+    rng = np.random.default_rng(0)
+    ids = pc.binary_join_element_wise(
+        "page", pa.array(rng.permutation(size)).cast(pa.string()), "-"
+    )
+    columns = {f"f{i}": column for i, column in enumerate(x.T)}
+    labels = pa.array(y, mask=rng.random(size) > 0.1)
+    write_table(pa.table({"id": ids, **columns, "label": labels}), folder / "nodes.parquet")
+    ends = {"source": ids.take(edges[0]), "target": ids.take(edges[1])}
+    write_table(pa.table(ends), folder / "edges.parquet")
+
+
+def run_step(step: int, folder: Path, scratch: Path, device: str) -> tuple[float, float]:
+    os.environ["PYG_GNN_CACHE"] = str(scratch / "cache")
+    run, out = scratch / "run", scratch / f"out-{step}.parquet"
+    jobs = [
+        lambda: load_graph(folder),
+        lambda: nodes.train(folder, config="graphsage", epochs=1, out=run, device=device),
+        lambda: nodes.load(run, device=device).write_predictions(folder, out=out),
+        lambda: nodes.load(run, device=device).write_embeddings(folder, out=out),
+    ]
+    return seconds(jobs[step]), peak_gb()
+
+
+def measure(size: int, device: str) -> list[tuple[float, float]]:
+    tables = cache_root() / f"generated-graph-{size}"
+    if not (tables / "edges.parquet").exists():
+        isolated(write_tables, tables, size)
+    with tempfile.TemporaryDirectory() as folder:
+        return [isolated(run_step, s, tables, Path(folder), device) for s in range(len(STEPS))]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--nodes", type=int, default=500_000, help="the smaller size")
+    args = parser.parse_args()
+    device = str(ranks.pick_device(args.device))
+    print(hardware(device))
+    small, large = (measure(size, device) for size in (args.nodes, 10 * args.nodes))
+    rows = (
+        [name, a[0], b[0], b[0] / a[0], a[1], b[1], b[1] / a[1]]
+        for name, a, b in zip(STEPS, small, large, strict=True)
+    )
+    print_table(["Step", "s", "s at 10x", "Growth", "GB", "GB at 10x", "Growth"], rows)
+
+
+if __name__ == "__main__":
+    main()
