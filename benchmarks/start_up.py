@@ -32,7 +32,9 @@ def rows(data: Path, folder: Path) -> Iterator[list[Any]]:
         "`import torch_geometric`": ["-c", "import torch_geometric"],
         "`recsys-tutorial` to its first step": ["-c", FIRST_STEP, "sessions", *tutorial],
         "`sessions train`": [*cli, *train],
-        "`sessions predict`": [*cli, "predict", run, "--clicks", clicks, "--out", folder / "s.csv", fresh],
+        "`sessions predict`": [
+            *cli, "predict", run, "--clicks", clicks, "--out", folder / "s.csv", fresh,
+        ],
         "`sessions evaluate`": [*cli, "evaluate", run, "--clicks", clicks, "--buys", buys],
         "`sessions explain`": [
             *cli, "explain", run, "--clicks", clicks, "--out", folder / "e.html", fresh,

@@ -39,7 +39,7 @@ class PurchaseNet(nn.Module):
         embedded_categories: int = 0,
         hidden: int = 64,
         layers: int = 1,
-        dropout: float = 0.1,
+        dropout: float = 0.05,
         purchase_rate: float = 0.05,
         scores_items: bool = True,
     ) -> None:
@@ -53,7 +53,7 @@ class PurchaseNet(nn.Module):
         self.input = Linear(_MEASURED + 2 * ID_CHANNELS, hidden)
         self.convs = nn.ModuleList(SAGEConv(hidden, hidden) for _ in range(layers))
         self.dropout = Dropout(dropout)
-        self.summary = Linear(3 * hidden, hidden)
+        self.summary = Linear(3 * hidden + (len(_KNOTS) + 1) * len(Context), hidden)
         self.session_head = Linear(hidden, 1)
         self.item_layer = (
             Linear(2 * hidden + _MEASURED + (len(_KNOTS) + 2) * _OWN, hidden)
@@ -80,7 +80,7 @@ class PurchaseNet(nn.Module):
         """[sessions] logits of a purchase and, for `items`, [nodes] logits given a purchase."""
         item, category = batch.x.view(-1), batch.category
         if self.training:  # hide a few ids, so that it learns what to make of new ones
-            shown = torch.rand(2, item.shape[0], device=item.device) >= self.dropout.p / 2
+            shown = torch.rand(2, item.shape[0], device=item.device) >= self.dropout.p
             item, category = item * shown[0], category * shown[1]
         measured = (
             self._measured(batch, item).sub_(self.center).mul_(self.scale).clamp_(-_CLIP, _CLIP)
@@ -93,7 +93,9 @@ class PurchaseNet(nn.Module):
 
         members = CSR.from_segments(batch.ptr, batch.batch)
         total, size = spmm(members, h), batch.ptr.diff()[:, None]
-        session = self._layer(self.summary, relu_max(members, h), total / size, total.log1p())
+        context = (batch.context - self.center[_OWN:]).mul_(self.scale[_OWN:]).clamp_(-_CLIP, _CLIP)
+        readouts = relu_max(members, h), total / size, total.log1p()
+        session = self._layer(self.summary, *readouts, torch.cat([context, *_bends(context)], 1))
         session_logits = self.session_head(session).view(-1)
         if not items or self.item_layer is None or self.item_head is None:
             return session_logits
@@ -102,7 +104,7 @@ class PurchaseNet(nn.Module):
         own = measured[:, :_OWN].contiguous()
         levels = spmm(members, own) / size, relu_max(members, own + _CLIP) - _CLIP
         compared = (own - level.index_select(0, batch.batch) for level in levels)
-        direct = torch.cat([measured, *compared, *((own - knot).relu_() for knot in _KNOTS)], dim=1)
+        direct = torch.cat([measured, *compared, *_bends(own)], dim=1)
         h = self._layer(self.item_layer, h, spmm(members.T, session), direct)
         return session_logits, self.item_head(h).view(-1)
 
@@ -115,6 +117,11 @@ class PurchaseNet(nn.Module):
             item, table = item + batch.fold[batch.batch] * len(self.rates), self.fold_rates
         context = batch.context.index_select(0, batch.batch)
         return torch.cat([batch.features, table.index_select(0, item), context], dim=1)
+
+
+def _bends(x: Tensor) -> list[Tensor]:
+    """With these beside `x`, one linear map can follow a curve in each measurement."""
+    return [(x - knot).relu_() for knot in _KNOTS]
 
 
 def _lookup(table: Embedding, index: Tensor) -> Tensor:

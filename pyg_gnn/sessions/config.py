@@ -26,7 +26,7 @@ class SessionConfig(RunConfig):
     model: Literal["purchase", "topk"] = "purchase"
     hidden: int = 64
     layers: int = 1
-    dropout: float = 0.1
+    dropout: float = 0.05
     monitor: Literal["log_loss", "auc"] = "log_loss"
 
     def __post_init__(self) -> None:
@@ -44,8 +44,8 @@ def defaults_for(sessions: int, timed: bool) -> dict[str, Any]:
     batch_size = min(max(2 ** round(math.log2(sessions / 40)), 16), 1024)
     return {
         "batch_size": batch_size,
-        "weight_decay": round(min(40 * batch_size / sessions, 1.0), 4),  # the same decay an epoch
-        "epochs": min(max(round(10 * (sessions / 10_000) ** -0.25), 2), 20),
+        "weight_decay": round(min(50 * batch_size / sessions, 1.5), 4),  # the same decay an epoch
+        "epochs": min(max(round(13 * (sessions / 10_000) ** -0.3), 2), 20),
         # The schedule's last epoch is usually the best; leave it only for more than noise.
         "tolerance": round(0.5 / math.sqrt(sessions), 4),
         "split": "time" if timed else "random",

@@ -77,9 +77,17 @@ def test_a_later_format_is_refused(run):
         sessions.load(run)
 
 
-@pytest.mark.parametrize("name", ["purchase", "topk"])
-def test_runs_of_format_1_give_the_scores_that_they_gave(name):
+@pytest.mark.parametrize(
+    ("name", "method", "output"),
+    [
+        ("purchase", "predict", "scores"),
+        ("purchase", "predict_items", "items"),
+        ("topk", "predict", "scores"),
+    ],
+)
+def test_runs_of_format_1_give_the_scores_that_they_gave(name, method, output):
     folder = Path(__file__).parent / "format-1"
-    scores = sessions.load(folder / name).predict(folder / "clicks.csv").score
-    expected = pd.read_csv(folder / f"{name}-scores.csv").score
+    model = sessions.load(folder / name)
+    scores = getattr(model, method)(folder / "clicks.csv").score
+    expected = pd.read_csv(folder / f"{name}-{output}.csv").score
     assert scores.tolist() == pytest.approx(expected.tolist(), abs=1e-5)

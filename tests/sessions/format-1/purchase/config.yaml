@@ -1,0 +1,35 @@
+epochs: 3
+batch_size: 256
+max_steps: null
+optimizer: adamw
+lr: 0.005
+weight_decay: 1.0667
+schedule: cosine
+patience: null
+tolerance: 0.0046
+seed: 0
+device: auto
+deterministic: false
+val_fraction: 0.1
+test_fraction: 0.1
+read:
+  columns: {}
+  encoding: utf-8
+  date_order: null
+  decimal: null
+  purchase_events: []
+  click_events: []
+  ignored_events: []
+  text_columns: []
+data: null
+clicks: null
+buys: null
+sample: null
+min_clicks: 1
+split: time
+live: false
+model: purchase
+hidden: 8
+layers: 1
+dropout: 0.05
+monitor: log_loss

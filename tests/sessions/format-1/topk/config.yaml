@@ -1,0 +1,35 @@
+epochs: 3
+batch_size: 1024
+max_steps: null
+optimizer: adam
+lr: 0.005
+weight_decay: 0.0
+schedule: constant
+patience: null
+tolerance: 0.0
+seed: 0
+device: auto
+deterministic: false
+val_fraction: 0.1
+test_fraction: 0.1
+read:
+  columns: {}
+  encoding: utf-8
+  date_order: null
+  decimal: null
+  purchase_events: []
+  click_events: []
+  ignored_events: []
+  text_columns: []
+data: null
+clicks: null
+buys: null
+sample: 1000000
+min_clicks: 1
+split: random
+live: false
+model: topk
+hidden: 8
+layers: 3
+dropout: 0.5
+monitor: auc
