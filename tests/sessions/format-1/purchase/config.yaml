@@ -1,12 +1,12 @@
 epochs: 3
-batch_size: 256
+batch_size: 512
 max_steps: null
 optimizer: adamw
 lr: 0.005
-weight_decay: 1.0667
+weight_decay: 1.28
 schedule: cosine
 patience: null
-tolerance: 0.0046
+tolerance: 0.0035
 seed: 0
 device: auto
 deterministic: false
