@@ -3,11 +3,14 @@
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 import torch_geometric
 from torch import Tensor
+from torch_geometric.nn.pool.connect.filter_edges import filter_adj
 from torch_geometric.nn.pool.select import SelectOutput, SelectTopK
 
-from pyg_gnn.ops import topk_readout
+from pyg_gnn.ops import CSR, spmm, topk_readout
+from pyg_gnn.ops.backend import is_traced
 from pyg_gnn.ops.topk_readout import top_nodes
 
 
@@ -31,6 +34,28 @@ class TopKPooling(torch_geometric.nn.TopKPooling):
         if min_score is None:  # a threshold has no ties to break
             self.select = _StableSelect(in_channels, ratio, None, nonlinearity)
 
+    def forward(
+        self,
+        x: Tensor,
+        edge_index: Tensor,
+        edge_attr: Tensor | None = None,
+        batch: Tensor | None = None,
+        attn: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None, Tensor, Tensor]:
+        """The kept nodes' `x`, `edge_index`, `edge_attr` and `batch`, their indices and scores."""
+        if batch is None:
+            batch = edge_index.new_zeros(x.shape[0])
+        # The CUDA kernel gives a graph one warp, which suits sessions but not any graph.
+        fusable = self._plain and attn is None and x.is_cpu and x.shape[:-1] == batch.shape
+        if is_traced() or not fusable or (batch.diff() < 0).any():
+            return super().forward(x, edge_index, edge_attr, batch, attn)
+        gated, kept, _ = self.readout(x, F.pad(batch.bincount().cumsum(0), (1, 0)))
+        score, nodes = (x @ self._direction()).tanh(), kept.nonzero().view(-1)
+        nodes = nodes[top_nodes(score.detach()[nodes], batch[nodes], len(nodes) + 1)]  # best first
+        picks = CSR(torch.arange(len(nodes) + 1), nodes, None, len(x))
+        edge_index, edge_attr = filter_adj(edge_index, edge_attr, nodes, num_nodes=len(x))
+        return spmm(picks, gated), edge_index, edge_attr, batch[nodes], nodes, score[nodes]
+
     def readout(
         self, x: Tensor, ptr: Tensor, active: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
@@ -43,8 +68,11 @@ class TopKPooling(torch_geometric.nn.TopKPooling):
             raise ValueError("readout needs the default min_score, multiplier and nonlinearity")
         if active is None:
             active = x.new_ones(x.shape[0], dtype=torch.bool)
+        return topk_readout(x, self._direction(), ptr, active, self.ratio)
+
+    def _direction(self) -> Tensor:
         weight = self.select.weight.view(-1)
-        return topk_readout(x, weight / weight.norm(), ptr, active, self.ratio)
+        return weight / weight.norm()
 
 
 class _StableSelect(SelectTopK):

@@ -120,14 +120,23 @@ def test_layers_can_be_compiled(name):
     assert_close(torch.compile(layer, backend="eager")(x, edges), layer(x, edges))
 
 
-@given(graphs(), st.sampled_from([0.5, 0.8, 1, 2]))
-def test_topk_pooling_equals_pygs(graph, ratio):
+@given(graphs(), st.sampled_from([0.5, 0.8, 1, 2]), st.booleans())
+def test_topk_pooling_equals_pygs(graph, ratio, grouped):
     x, edges = graph
-    batch = (torch.arange(len(x)) >= 5).long()
+    batch = torch.arange(len(x)) // 5 if grouped else torch.arange(len(x)) % 2
     ours, theirs = TopKPooling(5, ratio), pyg.TopKPooling(5, ratio)
     ours.load_state_dict(theirs.state_dict())
     args = x / 4, edges, torch.randn(edges.shape[1]), batch
-    assert_close(ours(*args), theirs(*args))
+    with trace_backends() as ran:
+        assert_close(ours(*args), theirs(*args))
+    assert (("topk_readout", "cpu") in ran) == (grouped or len(x) <= 2)
+
+    def gradients(pool):
+        x = args[0].clone().requires_grad_()
+        out, *_, score = pool(x, *args[1:])
+        return torch.autograd.grad(out.sin().sum() + score.sum(), [x, pool.select.weight])
+
+    assert_close(gradients(ours), gradients(theirs))
 
 
 def test_topk_pooling_breaks_ties_by_index_in_any_precision():
