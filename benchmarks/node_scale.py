@@ -12,8 +12,12 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import torch
+from torch_geometric.data import Data
+from torch_geometric.utils import remove_self_loops, to_undirected
 
 from benchmarks.harness import hardware, isolated, peak_gb, print_table, seconds
 from benchmarks.node_graphs import generate
@@ -51,27 +55,43 @@ def run_step(step: int, folder: Path, scratch: Path, device: str) -> tuple[float
     return seconds(jobs[step]), peak_gb()
 
 
-def measure(size: int, device: str) -> list[tuple[float, float]]:
-    tables = cache_root() / f"generated-graph-{size}"
-    if not (tables / "edges.parquet").exists():
-        isolated(write_tables, tables, size)
-    with tempfile.TemporaryDirectory() as folder:
-        return [isolated(run_step, s, tables, Path(folder), device) for s in range(len(STEPS))]
+def plain_graph(folder: Path) -> Data:
+    """The first step with pandas and PyG, and no checks or cache."""
+    table, pairs = (pd.read_parquet(folder / f"{name}.parquet") for name in ("nodes", "edges"))
+    ids = pd.Index(table.pop("id"))
+    edges = torch.from_numpy(np.stack([ids.get_indexer(pairs[end]) for end in pairs]))
+    y = torch.tensor(table.pop("label").fillna(-1).to_numpy(np.int64))
+    return Data(torch.tensor(table.to_numpy()), to_undirected(remove_self_loops(edges)[0]), y=y)
+
+
+def tables_of(size: int) -> Path:
+    folder = cache_root() / f"generated-graph-{size}"
+    if not (folder / "edges.parquet").exists():
+        isolated(write_tables, folder, size)
+    return folder
+
+
+def measure(size: int, steps: int, device: str) -> list[tuple[float, float]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        return [isolated(run_step, s, tables_of(size), Path(scratch), device) for s in range(steps)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--nodes", type=int, default=500_000, help="the smaller size")
+    parser.add_argument("--steps", type=int, default=len(STEPS), help="only the first so many")
     args = parser.parse_args()
     device = str(ranks.pick_device(args.device))
     print(hardware(device))
-    small, large = (measure(size, device) for size in (args.nodes, 10 * args.nodes))
+    small, large = (measure(size, args.steps, device) for size in (args.nodes, 10 * args.nodes))
     rows = (
         [name, a[0], b[0], b[0] / a[0], a[1], b[1], b[1] / a[1]]
-        for name, a, b in zip(STEPS, small, large, strict=True)
+        for name, a, b in zip(STEPS, small, large, strict=False)
     )
     print_table(["Step", "s", "s at 10x", "Growth", "GB", "GB at 10x", "Growth"], rows)
+    plain = seconds(lambda: plain_graph(tables_of(args.nodes)))
+    print(f"\nThe first step with pandas and PyG, at the smaller size: {plain:.3g} s")
 
 
 if __name__ == "__main__":

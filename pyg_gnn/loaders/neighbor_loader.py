@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
@@ -143,7 +144,15 @@ def sample_blocks(
         nodes, col = _unroll(nodes, rows) if padded else renumber(nodes, rows.col)
         local = CSR(rows.rowptr, col, None, len(nodes))
         blocks.insert(0, Block(local, graph.degree.index_select(0, nodes), leading=True).to(device))
-    return graph.x.index_select(0, nodes).to(device), tuple(blocks)
+    return _gather(graph.x, nodes).to(device), tuple(blocks)
+
+
+def _gather(x: Tensor | CSR, nodes: Tensor) -> Tensor | CSR:
+    if isinstance(x, CSR) or not x.is_cpu or x.dtype != torch.float32 or x.requires_grad:
+        return x.index_select(0, nodes)
+    # NumPy asks for huge pages. With torch's memory, page faults take longer than the copy.
+    out = torch.from_numpy(np.empty((len(nodes), *x.shape[1:]), np.float32))
+    return torch.index_select(x, 0, nodes, out=out)
 
 
 def _unroll(nodes: Tensor, rows: CSR) -> tuple[Tensor, Tensor]:

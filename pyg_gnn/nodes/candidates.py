@@ -11,11 +11,15 @@ from pyg_gnn.nodes.config import ModelName, NodeConfig
 from pyg_gnn.ops import CSR
 
 MAX_FULL_BATCH = 2_000_000  # directed edges, with 20 more for each node
+MIN_VALIDATION = 10
+BORROWED_ONE_IN = 5  # training nodes, to choose on if none were held out
 SAMPLED_STEPS = 1500
 UNSUPERVISED_STEPS = 200
 
 
-def candidates(config: NodeConfig, graph: GraphTensors, num_train: int) -> dict[str, NodeConfig]:
+def candidates(
+    config: NodeConfig, graph: GraphTensors, num_train: int, num_validation: int
+) -> dict[str, NodeConfig]:
     """One, if the settings name a model. Otherwise validation is to choose among several.
 
     They fail on different graphs: "linear" ignores the edges; "sage" keeps a node apart from its
@@ -26,6 +30,8 @@ def candidates(config: NodeConfig, graph: GraphTensors, num_train: int) -> dict[
     names: list[ModelName] = ["linear", "sage", "gcn"]
     if config.model or config.needs_sage:
         names = [config.model or "sage"]
+    elif (num_validation or num_train // BORROWED_ONE_IN) < MIN_VALIDATION:
+        names = ["gcn"]  # a choice would be luck, and so few labels need the edges
     elif batching == "full":
         names.append("diffusion")
     found: dict[str, NodeConfig] = {

@@ -10,7 +10,7 @@ from pyg_gnn.errors import InputError
 from pyg_gnn.loaders import FullBatchLoader, Loader, NeighborLoader, WalkLoader
 from pyg_gnn.models import GraphSAGE
 from pyg_gnn.models.node_models import NodeModel
-from pyg_gnn.nodes.candidates import build_model
+from pyg_gnn.nodes.candidates import BORROWED_ONE_IN, build_model
 from pyg_gnn.nodes.config import NodeConfig
 from pyg_gnn.nodes.inference import ExactLoader, infer
 from pyg_gnn.nodes.objectives import Consistency, NodeClassification, WalkSimilarity
@@ -42,13 +42,13 @@ def choose(
     folder: RunFolder,
 ) -> tuple[Trial, dict[str, Metrics]]:
     """The best trial, and each candidate's validation metrics."""
-    # With nothing to choose on, a fifth of the training nodes stands in, and is then given back.
+    # With nothing to choose on, some training nodes stand in, and are then given back.
     borrowed = len(configs) > 1 and not len(validation.nodes)
     stages = train, validation
     if borrowed:
         generator = torch.Generator().manual_seed(configs["linear"].seed)
         nodes = train.nodes[torch.randperm(len(train.nodes), generator=generator)]
-        cut = math.ceil(len(nodes) / 5)
+        cut = len(nodes) // BORROWED_ONE_IN
         stages = Stage(train.graph, nodes[cut:]), Stage(train.graph, nodes[:cut])
     trials = {
         n: run_trial(c, *stages, num_classes, folder.checkpoint(n)) for n, c in configs.items()

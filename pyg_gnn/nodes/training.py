@@ -65,7 +65,9 @@ def train(
     if split.classes or not asked.unsupervised:
         require_classes(split)
     stages = Stages.of(graph, split, asked.scaling, asked.inductive)
-    configs = candidates(asked, stages.train.graph, len(stages.train.nodes))
+    configs = candidates(
+        asked, stages.train.graph, len(stages.train.nodes), len(stages.validation.nodes)
+    )
     saved = to_settings(asked if len(configs) > 1 else next(iter(configs.values())))
     fingerprints = graph.fingerprints() if out else {}
     with ranks.joined(device), folder.writing(saved, fingerprints) as due:

@@ -13,6 +13,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from torch.testing import assert_close
 from torch_geometric.data import Data
+from torch_geometric.datasets import KarateClub
 
 from pyg_gnn import nodes
 from pyg_gnn.datasets import NodeDataset
@@ -147,6 +148,13 @@ def test_a_data_object_keeps_its_masks_and_isolated_nodes_stay_finite():
     assert model.metrics["split"] == {"train": 12, "validation": 0, "test": 5}
     assert model.predict(data).label.tolist() == ["10", "2"] * 10
     assert np.isfinite(model.embed(data).iloc[:, 1:].to_numpy()).all()
+
+
+def test_with_too_few_labels_to_choose_on_the_model_is_a_gcn():
+    club = KarateClub()[0]  # one label for each of four classes
+    model = nodes.train(club)
+    assert model.config.model == "gcn"
+    assert (model.predict(club).label.astype(int) == club.y.numpy()).mean() > 0.7
 
 
 def test_a_node_dataset_brings_its_ids_columns_and_split(tables):
