@@ -48,6 +48,7 @@ Result = tuple[float, float, float, float]  # training and scoring rates, warm-u
 
 
 def ours(work: Workload, device: str) -> Result:
+    torch.manual_seed(0)
     dataset, model = work.dataset(), TopKNet(work.items)
     started = time.perf_counter()
     epoch = fit(model, dataset, epochs=2, batch_size=work.batch_size, device=device)[1]["seconds"]
@@ -59,6 +60,7 @@ def ours(work: Workload, device: str) -> Result:
 
 
 def plain(work: Workload, device: str, variant: str) -> Result:
+    torch.manual_seed(0)
     dataset, model = work.dataset(), PlainTopKNet(work.items).to(device)
     dataset = dataset[: (work.baseline_steps or len(dataset)) * work.batch_size]
     stock = variant == "stock PyG"

@@ -28,21 +28,11 @@ def linear(
         and not torch.is_autocast_enabled("cpu")
         and (kernel := find_kernel("linear", first, among=("cpu",)))
     ):
-        apply = _Linear.apply if torch.is_grad_enabled() else _forward
-        return apply(kernel, relu, weight, bias, *parts)
+        if torch.is_grad_enabled():
+            return _Linear.apply(kernel, relu, bias, weight, *parts)
+        return kernel.forward(parts, weight, bias, relu)
     out = F.linear(first if len(parts) == 1 else torch.cat(parts, dim=-1), weight, bias)
     return out.relu_() if relu else out
-
-
-def _forward(
-    kernel: ModuleType, relu: bool, weight: Tensor, bias: Tensor | None, *parts: Tensor
-) -> Tensor:
-    # Last to first: a layer's own input, which may be dense, then starts the sum with no copy.
-    out, end = bias, weight.shape[1]
-    for part in reversed(parts):
-        start = end - part.shape[1]
-        out, end = kernel.product(part, weight[:, start:end].T, out, relu and start == 0), start
-    return out  # type: ignore[return-value]
 
 
 class _Linear(torch.autograd.Function):
@@ -51,32 +41,23 @@ class _Linear(torch.autograd.Function):
         ctx: Any,
         kernel: ModuleType,
         relu: bool,
-        weight: Tensor,
         bias: Tensor | None,
+        weight: Tensor,
         *parts: Tensor,
     ) -> Tensor:
-        out = _forward(kernel, relu, weight, bias, *parts)
+        out = kernel.forward(parts, weight, bias, relu)
         ctx.kernel = kernel
         ctx.save_for_backward(out if relu else None, weight, *parts)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        out, weight, *parts = ctx.saved_tensors
-        _, _, needs_weight, needs_bias, *needs_part = ctx.needs_input_grad
+        (out, weight, *parts), (_, _, needs_bias, *needs) = ctx.saved_tensors, ctx.needs_input_grad
         if out is not None:
             grad = torch.ops.aten.threshold_backward(grad, out, 0)
-        product, outer = ctx.kernel.product, ctx.kernel.outer
         if torch.is_grad_enabled():  # a second derivative is wanted
-            product, outer = torch.mm, lambda a, b: a.T @ b
-        blocks = weight.split([part.shape[1] for part in parts], dim=1)
-        return (
-            None,
-            None,
-            torch.cat([outer(grad, part) for part in parts], dim=1) if needs_weight else None,
-            grad.sum(0) if needs_bias else None,
-            *(
-                product(grad, b) if needs else None
-                for b, needs in zip(blocks, needs_part, strict=True)
-            ),
-        )
+            widths = [part.shape[1] for part in parts]
+            grads = [grad.T @ torch.cat(parts, dim=1), *(grad @ weight).split(widths, dim=1)]
+        else:
+            grads = ctx.kernel.backward(grad, weight, parts, needs)
+        return None, None, grad.sum(0) if needs_bias else None, *grads

@@ -139,6 +139,17 @@ def test_linear(monkeypatch, onednn, seed, widths, out, density, relu):
     assert_close(run("cpu", *job), run("reference", *job), atol=2e-3, rtol=1e-4)
 
 
+def test_linear_has_a_second_derivative():
+    def slope(backend):
+        torch.manual_seed(0)
+        x, weight = (torch.randn(n, 64).relu().requires_grad_() for n in (2000, 64))
+        with use_backend(backend):
+            (grad,) = torch.autograd.grad(linear(x, weight).sin().sum(), x, create_graph=True)
+        return torch.autograd.grad(grad.square().mean(), weight)
+
+    assert_close(slope("cpu"), slope("reference"), atol=1e-4, rtol=1e-3)
+
+
 def test_linear_skips_zeros():
     weight = torch.ones(64, 64).index_fill(1, torch.tensor(0), torch.inf).requires_grad_()
     x = torch.eye(64)[[1] * 2000]  # a library would multiply the infinity by zero

@@ -22,6 +22,10 @@ parallel = numba.njit(parallel=True, **_OPTIONS)
 _lock = threading.Lock()
 _pool = threading.local()
 
+# glibc hands freed memory back to the system, to be faulted in again at the next step, until it has
+# once freed a large block (see M_MMAP_THRESHOLD in mallopt(3)). That cost a fifth of a step.
+np.empty(31 << 20, np.uint8)
+
 
 def launch(kernel: Callable[..., Any], *args: Any) -> Any:
     """Call a `parallel` kernel with `args` and, last, the number of parts to split its work in."""

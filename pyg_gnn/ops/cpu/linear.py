@@ -1,147 +1,76 @@
-"""Matrix products whose cost follows the number of non-zeros in the left factor.
+"""A dense layer's three products, by `sparse_products` or, if zeros are few, by a library."""
 
-After a ReLU half of the activations are zero, and in a trained max-pooling network nine tenths of
-the gradients are. A left factor that is mostly non-zero goes to a matrix library instead.
-"""
+from collections.abc import Sequence
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
-from pyg_gnn.ops.cpu.launch import launch, parallel, serial
-from pyg_gnn.ops.cpu.simd import LANES, add_scaled, at_least, load, lowest_bit, nonzero_bits, store
+from pyg_gnn.ops.cpu.launch import as_arrays, launch
+from pyg_gnn.ops.cpu.simd import LANES
+from pyg_gnn.ops.cpu.sparse_products import density, outer, product
 
 # torch defaults to MKL, which leaves AVX-512 unused on AMD processors; oneDNN does not.
 ONEDNN = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
 BREAK_EVEN = 0.4 if ONEDNN else 0.7  # the share of non-zeros at which the library is as fast
-_ROWS = 128  # rows that reuse a tile of the right factor while it is in the first-level cache
+_MAX_WEIGHTS = 1 << 17  # each thread copies the weight, which must stay in its cache
 
 
-def product(a: Tensor, b: Tensor, start: Tensor | None = None, relu: bool = False) -> Tensor:
-    """`start + a @ b`. `start` is a row to repeat, or a whole matrix, which is overwritten."""
-    a, (inner, width) = a.contiguous(), b.shape
-    whole = start is not None and start.dim() == 2
-    if _is_sparse(a, width):
-        down, across = b.stride()
-        flat = b.as_strided(((inner - 1) * down + (width - 1) * across + 1,), (1,))
-        start = a.new_zeros(width) if start is None else start.contiguous()
-        out = start if whole else a.new_empty(a.shape[0], width)
-        launch(_product, a, flat, down, across, start.view(-1), whole, _FLOORS[relu], out)
-        return out
+def forward(parts: Sequence[Tensor], weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
+    """Sums over the parts, last to first: a dense last part then starts the sum with no copy."""
+    (width, inner), (matrix,) = weight.shape, as_arrays(weight.contiguous())
+    out, end = None, inner
+    for part in reversed(parts):
+        start = end - part.shape[1]
+        (a,), rectify = as_arrays(part.contiguous()), relu and start == 0
+        if width % LANES or not _is_sparse(a, matrix):
+            out = _library_product(part, weight[:, start:end].T, bias if out is None else out)
+            out = out.relu_() if rectify else out
+        else:
+            fresh, out = out is None, part.new_empty(len(a), width) if out is None else out
+            first = np.zeros(width, np.float32) if bias is None else bias.contiguous()
+            launch(product, a, matrix.ravel()[start:], 1, inner, first, fresh, rectify, out)
+        end = start
+    return out  # type: ignore[return-value]
+
+
+def backward(
+    grad: Tensor, weight: Tensor, parts: Sequence[Tensor], needs: Sequence[bool]
+) -> list[Tensor | None]:
+    """The gradients of the weight and of each part, as far as `needs` asks for them."""
+    grad, inner = grad.contiguous(), weight.shape[1]
+    a, matrix = as_arrays(grad, weight.contiguous())
+    sparse, start, grads = _is_sparse(a, matrix), 0, []
+    sums = np.zeros((torch.get_num_threads() if sparse else 1, *matrix.shape), np.float32)
+    for part, needed in zip(parts, needs[1:], strict=True):
+        end, out = start + part.shape[1], None
+        if sparse and part.shape[1] % LANES == 0:
+            if needs[0]:
+                launch(outer, a, part.contiguous(), start, sums)
+            if needed:
+                out, zeros = grad.new_empty(part.shape), np.zeros(end - start, np.float32)
+                launch(product, a, matrix.ravel()[start:], inner, 1, zeros, True, False, out)
+        else:
+            if needs[0]:
+                sums[0, :, start:end] = _library_product(grad.T, part, None).numpy()
+            if needed:
+                out = _library_product(grad, weight[:, start:end], None)
+        grads.append(out)
+        start = end
+    return [torch.from_numpy(sums.sum(0)) if needs[0] else None, *grads]
+
+
+def _is_sparse(a: np.ndarray, weight: np.ndarray) -> bool:
+    return weight.size <= _MAX_WEIGHTS and a.shape[1] % LANES == 0 and density(a) < BREAK_EVEN
+
+
+def _library_product(a: Tensor, b: Tensor, start: Tensor | None) -> Tensor:
+    """`start + a @ b`. `start` is a row to repeat, or a whole matrix, which may be overwritten."""
     if ONEDNN:
         out = torch.ops.mkldnn._linear_pointwise(a, b.T.contiguous(), None, "none", [], "")
-        out = out if start is None else out.add_(start)
-    elif start is None:
-        out = a @ b
-    else:
-        out = start.addmm_(a, b) if whole else start.addmm(a, b)
-    return out.relu_() if relu else out
-
-
-def outer(a: Tensor, b: Tensor) -> Tensor:
-    """`a.T @ b`."""
-    a = a.contiguous()
-    if not _is_sparse(a, b.shape[1]):
-        if ONEDNN:
-            return torch.ops.mkldnn._linear_pointwise(a.T, b.T.contiguous(), None, "none", [], "")
-        return a.T @ b
-    parts = torch.get_num_threads()
-    sums, scratch = a.new_zeros(parts, a.shape[1], b.shape[1]), a.new_empty(parts, LANES, LANES)
-    launch(
-        _outer, a, b.contiguous(), scratch, torch.empty(parts, a.shape[1], dtype=torch.int64), sums
-    )
-    return sums.sum(0)
-
-
-_FLOORS = {False: np.full(LANES, -np.inf, np.float32), True: np.zeros(LANES, np.float32)}
-
-
-def _is_sparse(a: Tensor, width: int) -> bool:
-    tiled = a.shape[1] % LANES == 0 and width % LANES == 0
-    return tiled and _density(a.numpy(force=True)) < BREAK_EVEN
-
-
-@serial
-def _density(a: np.ndarray) -> float:
-    count = 0
-    for sample in range(16):
-        for value in a[sample * len(a) // 16]:
-            count += value != 0
-    return count / (16 * a.shape[1])
-
-
-@serial
-def _tiles(b: np.ndarray, down: int, across: int, inner: int, width: int) -> np.ndarray:
-    """A strided [inner, width] matrix as [width / LANES, inner, LANES], for one thread's cache."""
-    tiles = np.empty((width // LANES, inner, LANES), np.float32)
-    for n in range(width // LANES):
-        for k in range(inner):
-            for lane in range(LANES):
-                tiles[n, k, lane] = b[np.uint64(k * down + (n * LANES + lane) * across)]
-    return tiles
-
-
-@parallel
-def _product(
-    a: np.ndarray,
-    b: np.ndarray,
-    down: int,
-    across: int,
-    start: np.ndarray,
-    whole: bool,
-    floor: np.ndarray,
-    out: np.ndarray,
-    parts: int,
-) -> None:
-    (rows, inner), width = a.shape, out.shape[1]
-    for part in prange(parts):
-        tiles = _tiles(b, down, across, inner, width)
-        end = rows * (np.int64(part) + 1) // parts
-        for first in range(rows * np.int64(part) // parts, end, _ROWS):
-            for n in range(0, width, LANES):
-                for i in range(first, min(first + _ROWS, end)):
-                    total = load(start, i * width * whole + n)
-                    for k in range(0, inner, LANES):
-                        bits = nonzero_bits(load(a, i * inner + k))
-                        while bits:
-                            j = k + lowest_bit(bits)
-                            row = load(tiles, n * inner + j * LANES)
-                            total = add_scaled(total, a[i, np.uint64(j)], row)
-                            bits &= bits - 1
-                    store(out, i * width + n, at_least(total, load(floor, 0)))
-
-
-@parallel
-def _outer(
-    a: np.ndarray,
-    b: np.ndarray,
-    scratch: np.ndarray,
-    masks: np.ndarray,
-    sums: np.ndarray,
-    parts: int,
-) -> None:
-    (rows, height), width = a.shape, b.shape[1]
-    for part in prange(parts):
-        end = rows * (np.int64(part) + 1) // parts
-        tile, mask, out = scratch[part], masks[part], sums[part]
-        for first in range(rows * np.int64(part) // parts, end, LANES):
-            count = min(LANES, end - first)
-            for k in range(height):
-                mask[k] = 0
-            for i in range(count):  # bit i of mask[k]: whether a[first + i, k] is not zero
-                values, bit = a[first + i], 1 << i
-                for k in range(height):
-                    mask[k] |= bit if values[k] != 0 else 0
-            for n in range(0, width, LANES):
-                for i in range(count):  # side by side, the rows do not evict one another
-                    store(tile, i * LANES, load(b, (first + i) * width + n))
-                for k in range(height):
-                    bits, total = mask[k], load(out, k * width + n)
-                    while bits:
-                        i = lowest_bit(bits)
-                        total = add_scaled(total, a[np.uint64(first + i), k], load(tile, i * LANES))
-                        bits &= bits - 1
-                    store(out, k * width + n, total)
+        return out if start is None else out.add_(start)
+    if start is None:
+        return a @ b
+    return start.addmm_(a, b) if start.dim() == 2 else start.addmm(a, b)

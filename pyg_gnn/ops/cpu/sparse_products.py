@@ -1,0 +1,137 @@
+"""Matrix products whose cost follows the number of non-zeros in a densely stored left factor.
+
+After a ReLU half of the activations are zero, and in a trained max-pooling network nine tenths of
+the gradients are. Widths are multiples of `LANES`.
+"""
+
+import numpy as np
+from numba import prange
+
+from pyg_gnn.ops.cpu.launch import parallel, serial
+from pyg_gnn.ops.cpu.simd import LANES, add_scaled, at_least, load, lowest_bit, nonzero_bits, store
+
+_ROWS = 128  # rows that reuse a tile of the right factor while it is in the first-level cache
+
+
+@serial
+def density(a: np.ndarray) -> float:
+    """The share of non-zeros in a few rows."""
+    count = 0
+    for sample in range(16):
+        row = a[sample * len(a) // 16]
+        for k in range(len(row)):
+            count += row[k] != 0
+    return count / (16 * a.shape[1])
+
+
+@parallel
+def product(
+    a: np.ndarray,
+    b: np.ndarray,
+    down: int,
+    across: int,
+    bias: np.ndarray,
+    fresh: bool,
+    rectify: bool,
+    out: np.ndarray,
+    parts: int,
+) -> None:
+    """`out = bias + a @ B` if `fresh`, else `out += a @ B`; B[k, n] is b[k * down + n * across]."""
+    (rows, inner), width = a.shape, out.shape[1]
+    for part in prange(parts):
+        tiles, floor = _tiles(b, down, across, inner, width), _floor(rectify)
+        end = rows * (np.int64(part) + 1) // parts
+        for first in range(rows * np.int64(part) // parts, end, _ROWS):
+            for n in range(0, width, LANES):
+                for i in range(first, min(first + _ROWS, end)):
+                    total = load(bias, n) if fresh else load(out, i * width + n)
+                    for k in range(0, inner, LANES):
+                        bits = nonzero_bits(load(a, i * inner + k))
+                        while bits:
+                            j = k + lowest_bit(bits)
+                            row = load(tiles, n * inner + j * LANES)
+                            total = add_scaled(total, a[i, np.uint64(j)], row)
+                            bits &= bits - 1
+                    store(out, i * width + n, at_least(total, load(floor, 0)))
+
+
+@parallel
+def outer(a: np.ndarray, b: np.ndarray, column: int, sums: np.ndarray, parts: int) -> None:
+    """Add each part's share of `a.T @ b` to `sums[part]`, from `column` on."""
+    rows = len(a)
+    for part in prange(parts):
+        first, end = rows * np.int64(part) // parts, rows * (np.int64(part) + 1) // parts
+        _outer(a[first:end], b[first:end], column, sums[part])
+
+
+@serial
+def _outer(a: np.ndarray, b: np.ndarray, column: int, out: np.ndarray) -> None:
+    height, width = a.shape[1], b.shape[1]
+    tiles, masks = _aligned(LANES * width), np.empty(LANES, np.int64)
+    for first in range(0, len(a), LANES):
+        count = min(LANES, len(a) - first)
+        for i in range(count):  # side by side, the rows do not evict one another
+            for n in range(0, width, LANES):
+                store(tiles, (n + i) * LANES, load(b, (first + i) * width + n))
+        for top in range(0, height, LANES):
+            for i in range(LANES):
+                masks[i] = nonzero_bits(load(a, (first + i) * height + top)) if i < count else 0
+            _transpose_bits(masks)  # now bit i of masks[k] is for a[first + i, top + k]
+            for n in range(0, width, LANES):
+                for k in range(LANES):
+                    bits, place = masks[k], (top + k) * out.shape[1] + column + n
+                    if bits:
+                        total = load(out, place)
+                        while bits:
+                            i = lowest_bit(bits)
+                            value = a[np.uint64(first + i), np.uint64(top + k)]
+                            total = add_scaled(total, value, load(tiles, (n + i) * LANES))
+                            bits &= bits - 1
+                        store(out, place, total)
+
+
+@serial
+def _transpose_bits(rows: np.ndarray) -> None:
+    """A 64 by 64 matrix of bits, by swapping the off-diagonal quarters of ever smaller blocks."""
+    half, low = 32, 0xFFFFFFFF
+    while half:
+        for block in range(0, 64, 2 * half):
+            for i in range(block, block + half):
+                upper, lower = np.uint64(i), np.uint64(i + half)
+                differ = ((rows[upper] >> half) ^ rows[lower]) & low
+                rows[upper] ^= differ << half
+                rows[lower] ^= differ
+        half >>= 1
+        low ^= low << half
+
+
+@serial
+def _tiles(b: np.ndarray, down: int, across: int, inner: int, width: int) -> np.ndarray:
+    """A strided [inner, width] matrix as [width / LANES, inner, LANES], for one thread's cache."""
+    tiles = _aligned(inner * width)
+    for n in range(0, width, LANES):
+        if across == 1:
+            for k in range(inner):
+                store(tiles, n * inner + k * LANES, load(b, k * down + n))
+            continue
+        for lane in range(0, LANES, 4):  # few columns at a time, or they evict one another
+            for k in range(inner):
+                to, source = n * inner + k * LANES + lane, k * down + (n + lane) * across
+                for i in range(4):
+                    tiles[np.uint64(to + i)] = b[np.uint64(source + i * across)]
+    return tiles
+
+
+@serial
+def _floor(rectify: bool) -> np.ndarray:
+    floor = np.empty(LANES, np.float32)
+    for lane in range(LANES):
+        floor[lane] = 0 if rectify else -np.inf
+    return floor
+
+
+@serial
+def _aligned(size: int) -> np.ndarray:
+    """Room for `size` floats that begins on a cache line."""
+    room = np.empty(size + 16, np.float32)
+    return room[-np.int64(room.ctypes.data) % 64 // 4 :]
