@@ -26,9 +26,8 @@ from pyg_gnn.nodes.config import NodeConfig
 from pyg_gnn.nodes.explanation import NodeExplanation, attribute
 from pyg_gnn.nodes.inference import infer
 from pyg_gnn.progress import working
-from pyg_gnn.training.ranks import pick_device
 from pyg_gnn.training.run_folder import load_run
-from pyg_gnn.training.settings import build, merge, to_settings
+from pyg_gnn.training.settings import build, to_settings, with_reading
 
 MAX_EXPLAINED = 1000  # neighbours, and features
 
@@ -171,20 +170,13 @@ class NodeClassifier:
 def load(run: str | Path, *, device: str = "auto", **settings: Any) -> NodeClassifier:
     """Open a run folder. Files are read as those of training were, unless `read=` is given."""
     saved = load_run(run, "nodes")
-    if others := [key for key in settings if key.partition(".")[0] != "read"]:
-        raise InputError(f"{others[0]} cannot be set for a trained model; only read.* can.")
-    config = build(NodeConfig, merge(saved.meta["config"], settings))
+    config = build(NodeConfig, with_reading(saved.meta["config"], settings))
     classes = unpack_text("classes", saved.vocabularies).to_pylist()
     encoder = FeatureEncoder.from_dict(
         json.loads(unpack_text("encoder", saved.vocabularies)[0].as_py())
     )
-    with torch.random.fork_rng(devices=[]):
-        model = build_model(config, len(encoder.feature_names), max(1, len(classes)))
-    try:
-        model.load_state_dict(saved.weights)
-    except RuntimeError as error:
-        raise InputError(f"The model and vocabularies in {run} are not of one run.") from error
-    model.to(pick_device(device)).eval()
+    sizes = len(encoder.feature_names), max(1, len(classes))
+    model = saved.restore(lambda: build_model(config, *sizes), device)
     return NodeClassifier(
         config=config, model=model, encoder=encoder, classes=classes, metrics=saved.metrics
     )

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pyg_gnn.datasets.citation_sets import is_named
+from pyg_gnn.datasets.citation_sets import NAMES, is_named
 from pyg_gnn.datasets.node_graph import NodeGraph
 from pyg_gnn.datasets.node_sources import GraphSource, load_graph
 from pyg_gnn.datasets.node_split import Split, require_classes, split_nodes
-from pyg_gnn.errors import InputError
 from pyg_gnn.io.graph_tables import Source
 from pyg_gnn.nodes.candidates import candidates
 from pyg_gnn.nodes.classifier import NodeClassifier, load
@@ -21,9 +20,8 @@ from pyg_gnn.nodes.reporting import write_report
 from pyg_gnn.nodes.stages import Stages
 from pyg_gnn.training import predict, ranks
 from pyg_gnn.training.run_folder import RunFolder
-from pyg_gnn.training.settings import Settings, build, merge, to_settings
-
-_SOURCES = ("data", "nodes", "edges")
+from pyg_gnn.training.settings import build, merge, to_settings
+from pyg_gnn.training.sources import choose_sources
 
 
 def train(
@@ -48,17 +46,16 @@ def train(
         settings: Fields of `NodeConfig`, which may also be given by name: `epochs=5`.
     """
     folder = RunFolder(None if out is None else Path(out), "nodes", resume, overwrite)
-    given, objects = merge(settings or {}, more_settings), {}
-    for name, source in zip(_SOURCES, (data, nodes, edges), strict=True):
-        if isinstance(source, str | Path):
-            given[name] = source
-        elif source is not None:
-            objects[name] = source
-    asked = build(NodeConfig, _choose(folder.settings(config), given, bool(objects)))
+    given, sources = (
+        merge(settings or {}, more_settings),
+        {"data": data, "nodes": nodes, "edges": edges},
+    )
+    chosen, objects = choose_sources(folder.settings(config), given, sources, NAMES, default="cora")
+    asked = build(NodeConfig, chosen)
     device = ranks.pick_device(asked.device)
-    sources: dict[str, Any] = {name: getattr(asked, name) for name in _SOURCES} | objects
+    found: dict[str, Any] = {name: getattr(asked, name) for name in sources} | objects
     public = asked.split == "public"
-    graph = load_graph(**sources, public=public, directed=asked.directed, read=asked.read)
+    graph = load_graph(**found, public=public, directed=asked.directed, read=asked.read)
     fractions = asked.val_fraction, asked.test_fraction
     split = split_nodes(graph, asked.split, *fractions, asked.seed, citation=is_named(asked.data))
     asked = dataclasses.replace(asked, split=split.kind)
@@ -74,21 +71,6 @@ def train(
         if due:
             return _train(configs, graph, split, stages, folder)
     return load(str(out), device=asked.device)
-
-
-def _choose(base: Settings, given: Settings, has_objects: bool) -> Settings:
-    """Data that the caller names replaces all that a config file names. Paths become absolute."""
-    if has_objects or any(given.get(key) for key in _SOURCES):
-        base = {key: value for key, value in base.items() if key not in _SOURCES}
-    chosen = merge(base, given)
-    if not has_objects and not any(chosen.get(key) for key in _SOURCES):
-        if "edges" in base:  # a run's own config.yaml
-            raise InputError("That run was trained on objects in memory. Pass the graph again.")
-        chosen["data"] = "cora"
-    for key in _SOURCES:
-        if chosen.get(key) is not None and not (key == "data" and is_named(chosen[key])):
-            chosen[key] = str(Path(str(chosen[key])).expanduser().absolute())
-    return chosen
 
 
 def _train(

@@ -33,18 +33,19 @@ class CSR:
         return cls(rowptr, col, weight, shape[1])
 
     @classmethod
-    def from_segments(cls, ptr: Tensor, segment: Tensor, weight: Tensor | None = None) -> Self:
+    def from_segments(cls, ptr: Tensor, segment: Tensor) -> Self:
         """[graphs, nodes] membership, from a batch's `ptr` and `batch` vectors."""
         steps = torch.arange(len(segment) + 1, device=ptr.device)
-        matrix = cls(ptr, steps[:-1], weight, len(segment))
-        matrix.__dict__.update(row=segment, T=cls(steps, segment, weight, len(ptr) - 1))
+        matrix = cls(ptr, steps[:-1], None, len(segment))
+        matrix.__dict__.update(row=segment, T=cls(steps, segment, None, len(ptr) - 1))
         return matrix
 
     @classmethod
     def from_torch(cls, x: Tensor) -> Self:
         """A matrix in any of torch's sparse layouts."""
-        x = x.to_sparse_csr()
-        return cls(x.crow_indices().long(), x.col_indices().long(), x.values(), x.shape[1])
+        x = x.to_sparse_coo().coalesce()
+        row, col = x.indices()
+        return cls.from_pairs(row, col, x.values(), (x.shape[0], x.shape[1]))
 
     @property
     def num_rows(self) -> int:

@@ -49,10 +49,6 @@ class Graph:
         return x[..., : self.num_targets, :]
 
     @cached_property
-    def reversed(self) -> "Graph":
-        return Graph(self.edge_index.flip(0), self.num_targets, self.num_sources, self.edge_weight)
-
-    @cached_property
     def neighbors(self) -> CSR:
         """The edges as given."""
         return self._matrix(self.edge_index, None)

@@ -30,9 +30,8 @@ from pyg_gnn.sessions.scoring import Columns, Scored, score_log
 from pyg_gnn.sessions.splits import live_prefixes, require_both_classes
 from pyg_gnn.training.evaluation import join_outputs
 from pyg_gnn.training.objective import Metrics
-from pyg_gnn.training.ranks import pick_device
 from pyg_gnn.training.run_folder import load_run
-from pyg_gnn.training.settings import build, merge
+from pyg_gnn.training.settings import build, with_reading
 
 _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # pandas' `str`
 
@@ -180,15 +179,11 @@ class SessionModel:
 def load(run: str | Path, *, device: str = "auto", **settings: Any) -> SessionModel:
     """Open a run folder. Tables are read as in training, unless `read=` says otherwise."""
     saved = load_run(run, "sessions")
-    if others := [key for key in settings if key.partition(".")[0] != "read"]:
-        raise InputError(f"{others[0]} cannot be set for a trained model; only read.* can.")
-    config = build(SessionConfig, merge(saved.settings, settings))
+    config = build(SessionConfig, with_reading(saved.settings, settings))
     shape, thresholds = Shape(**saved.meta["shape"]), saved.meta["thresholds"]
-    network = build_network(config, shape)
-    network.load_state_dict(saved.weights)
     return SessionModel(
         config=config,
-        network=network.to(pick_device(device)).eval(),
+        network=saved.restore(lambda: build_network(config, shape), device),
         encoder=Encoder.unpack(saved.vocabularies),
         shape=shape,
         thresholds=thresholds and Thresholds(*thresholds),

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 
 from pyg_gnn.datasets import SessionDataset, YooChooseDataset, demo_shop
@@ -24,10 +23,10 @@ from pyg_gnn.sessions.splits import Prefixes, checked_prefixes, checked_split
 from pyg_gnn.training import fit, predict, ranks
 from pyg_gnn.training.run_folder import RunFolder
 from pyg_gnn.training.seeding import seeded
-from pyg_gnn.training.settings import Settings, build, merge, to_settings
+from pyg_gnn.training.settings import build, merge, to_settings
+from pyg_gnn.training.sources import choose_sources
 
 TRAIN_SAMPLE = 200_000  # the training sessions that are scored for the "train" metrics
-_SOURCES = ("data", "clicks", "buys")
 
 
 def train(
@@ -50,11 +49,12 @@ def train(
         settings: Fields of `SessionConfig`, which may also be given by name: `epochs=5`.
     """
     folder = RunFolder(None if out is None else Path(out), "sessions", resume, overwrite)
-    given = merge(settings or {}, more_settings)
-    tables = {"clicks": clicks, "buys": buys}
-    frames = {name: table for name, table in tables.items() if isinstance(table, pd.DataFrame)}
-    given |= {name: table for name, table in tables.items() if isinstance(table, str | Path)}
-    chosen = _choose(folder.settings(config), given, frames)
+    given, sources = (
+        merge(settings or {}, more_settings),
+        {"data": None, "clicks": clicks, "buys": buys},
+    )
+    names = "demo", "yoochoose"
+    chosen, frames = choose_sources(folder.settings(config), given, sources, names, default="demo")
     resolved = build(SessionConfig, chosen)
     device = ranks.pick_device(resolved.device)
     dataset = _open(resolved, frames)
@@ -66,21 +66,6 @@ def train(
         if due:
             return _train(resolved, dataset, split, prefixes, folder)
     return load(str(out), device=resolved.device)
-
-
-def _choose(base: Settings, given: Settings, frames: dict[str, Any]) -> Settings:
-    """Data that the caller names replaces all that a config file names. Paths become absolute."""
-    if frames or given.get("data") or given.get("clicks"):
-        base = {key: value for key, value in base.items() if key not in _SOURCES}
-    chosen = merge(base, given)
-    if not frames and not any(chosen.get(key) for key in _SOURCES):
-        if "clicks" in base:  # a run's own config.yaml
-            raise InputError("That run was trained on DataFrames. Pass them, or --clicks, again.")
-        chosen["data"] = "demo"
-    for key in _SOURCES:
-        if chosen.get(key) not in (None, "demo", "yoochoose"):
-            chosen[key] = str(Path(str(chosen[key])).expanduser().absolute())
-    return chosen
 
 
 def _open(config: SessionConfig, frames: dict[str, Any]) -> SessionDataset:

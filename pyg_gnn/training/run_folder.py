@@ -2,12 +2,13 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import torch
 import yaml
 from filelock import FileLock, Timeout
 
@@ -24,16 +25,29 @@ MODEL, VOCABULARIES = "model.safetensors", "vocabularies.safetensors"
 # Where the data lies and what it runs on may change between a run's parts; the data may not.
 MOVABLE = ("data", "clicks", "buys", "nodes", "edges", "device")
 
+Network = TypeVar("Network", bound=torch.nn.Module)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Saved:
     """A finished run."""
 
+    path: Path
     settings: Settings
     weights: Tensors
     vocabularies: Tensors
     meta: Meta  # whatever else the task needs to rebuild its model
     metrics: dict[str, Any]
+
+    def restore(self, build: Callable[[], Network], device: str) -> Network:
+        """The network that `build` makes, with the run's weights, ready to predict."""
+        with torch.random.fork_rng(devices=[]):
+            network = build()
+        try:
+            network.load_state_dict(self.weights)
+        except RuntimeError as error:
+            raise InputError(f"The files in {self.path} are not all of one run.") from error
+        return network.to(ranks.pick_device(device)).eval()
 
 
 @dataclass(frozen=True)
@@ -133,6 +147,7 @@ def load_run(path: str | Path, task: str) -> Saved:
         raise InputError(f"{path} is unfinished. Run: pyg-gnn {task} train --resume --out {path}")
     weights, meta = load_tensors(path / MODEL)
     return Saved(
+        path=path,
         settings=manifest["settings"],
         weights=weights,
         vocabularies=load_tensors(path / VOCABULARIES)[0],

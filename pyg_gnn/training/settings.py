@@ -56,6 +56,13 @@ def merge(*layers: Mapping[str, Any]) -> Settings:
     return merged
 
 
+def with_reading(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    """A trained model's settings, of which only the way to read tables may be changed."""
+    if others := [key for key in changes if key.partition(".")[0] != "read"]:
+        raise InputError(f"{others[0]} cannot be set for a trained model; only read.* can.")
+    return merge(settings, changes)
+
+
 def build(kind: type[Config], settings: Mapping[str, Any], prefix: str = "") -> Config:
     """The dataclass `kind`, with each value checked. Text is parsed where text is not expected."""
     hints, values = typing.get_type_hints(kind), {}

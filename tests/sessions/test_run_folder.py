@@ -57,7 +57,7 @@ def test_resume_refuses_changed_data_or_settings_by_name(run, shop):
         sessions.train(*shop, out=run, resume=True, epochs=5)
     with pytest.raises(InputError, match="the buys data has changed"):
         sessions.train(shop[0], shop[1][1:], out=run, resume=True)
-    with pytest.raises(InputError, match="trained on DataFrames"):
+    with pytest.raises(InputError, match="trained on data in memory"):
         sessions.train(out=run, resume=True)
     finished = sessions.train(*shop, out=run, resume=True, **SETTINGS)
     assert finished.metrics == json.loads((run / "metrics.json").read_text())
