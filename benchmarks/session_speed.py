@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch_geometric.loader import DataLoader
@@ -92,12 +93,16 @@ def plain(work: Workload, device: str, variant: str) -> Result:
     return len(dataset) / training, len(dataset) / scoring, warm_up, memory
 
 
-def main_rows(work: Workload, device: str) -> Iterator[list[Any]]:
+def main_rows(work: Workload, device: str, rounds: int) -> Iterator[list[Any]]:
     variants = ["tuned PyG", "stock PyG", *(["tuned PyG, compiled"] if device != "cpu" else [])]
-    train, score, *rest = isolated(ours, work, device)
+    # The sides take turns, so that a machine that slows down for a while slows them all.
+    results = [
+        [isolated(ours, work, device), *(isolated(plain, work, device, v) for v in variants)]
+        for _ in range(rounds)
+    ]
+    (train, score, *rest), *theirs = np.median(results, axis=0).tolist()
     yield ["pyg-gnn", train, "", score, "", *rest]
-    for variant in variants:
-        their_train, their_score, *rest = isolated(plain, work, device, variant)
+    for variant, (their_train, their_score, *rest) in zip(variants, theirs, strict=True):
         yield [variant, their_train, train / their_train, their_score, score / their_score, *rest]
 
 
@@ -111,6 +116,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--sessions", type=int, default=Workload.sessions)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", choices=["main", "corners"])
     args = parser.parse_args()
     device, work = str(pick_device(args.device)), Workload(sessions=args.sessions)
@@ -118,7 +124,7 @@ def main() -> None:
     if args.only != "corners":
         work.dataset()  # fill the cache outside every measurement
         header = ["", "training/s", "our lead", "scoring/s", "our lead", "warm-up s", "peak GB"]
-        print_table(header, main_rows(work, device))
+        print_table(header, main_rows(work, device, args.rounds))
     if args.only != "main":
         header = ["workload", "training/s", "over tuned PyG", "scoring/s", "over tuned PyG"]
         print_table(header, corner_rows(device))

@@ -40,12 +40,13 @@ def rows(data: Path, folder: Path) -> Iterator[list[Any]]:
             *cli, "explain", run, "--clicks", clicks, "--out", folder / "e.html", fresh,
             "--session", clicks.read_text().partition(",")[0],
         ],
+        "`nodes train`": ["-m", "pyg_gnn", "nodes", "train", "--out", folder / "n", fresh],
     }  # fmt: skip
     for name, command in commands.items():
         cache = tempfile.mkdtemp(dir=folder)
         env = os.environ | {"NUMBA_CACHE_DIR": cache, "PYG_GNN_CACHE": cache}
-        first, *later = (command_seconds(*command, env=env) for _ in range(3))
-        yield [name, first, min(later)]
+        first, later = (command_seconds(*command, env=env) for _ in range(2))
+        yield [name, first, later]
 
 
 def main() -> None:

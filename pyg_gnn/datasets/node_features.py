@@ -28,7 +28,7 @@ _DENSE_WIDTH, _DENSE_SHARE = 64, 0.25  # features that are narrower or fuller ar
 class FeatureEncoder:
     """The features are, in order: the bag, the other numbers, their missing flags, the tokens.
 
-    With `scaling="auto"` the bag's rows have length one and the other numbers are standardised;
+    With `scaling="auto"` a binary bag's rows have length one and other numbers are standardised;
     "tfidf" first weights the bag's columns by rarity. With "none" all numbers are the bag, as they
     are, and "rows" makes each row of that sum to one.
     """
@@ -40,6 +40,7 @@ class FeatureEncoder:
     scale: list[float]
     has_gaps: list[bool]
     vocabularies: list[Vocabulary]
+    amounts: bool = False  # the bag is not binary, so its rows keep their sizes
 
     @classmethod
     def fit(cls, graph: NodeGraph, rows: NDArray[np.int64], scaling: Scaling = "auto") -> Self:
@@ -52,12 +53,16 @@ class FeatureEncoder:
         known, filled = np.maximum(sample.shape[0] - gaps, 1), (sample != 0).sum(0)
         in_bag = np.ones(len(filled), bool)
         centre, scale = np.zeros(len(filled)), np.ones(len(filled))
+        amounts = False
         if scaling in ("auto", "tfidf"):
             in_bag = (gaps == 0) & ((4 * filled <= known) | ((sample == 1).sum(0) == filled))
             in_bag &= in_bag.sum() >= _BAG_WIDTH
             typical = np.sqrt((sample * sample).sum(0) / np.maximum(filled, 1))
             scale = rarity(filled, sample.shape[0]) if scaling == "tfidf" else scale
             scale /= np.where(typical > 0, typical, 1)
+            amounts = scaling == "auto" and bool((in_bag & ((sample == 1).sum(0) < filled)).any())
+            if amounts:  # a row's length is one on average
+                scale /= np.sqrt(filled[in_bag].sum() / sample.shape[0])
             rest = _dense(sample[:, ~in_bag])
             centre[~in_bag] = mean = rest.sum(0) / known[~in_bag]
             squares = ((rest - mean) ** 2).sum(0) - gaps[~in_bag] * mean**2
@@ -71,6 +76,7 @@ class FeatureEncoder:
             scale=scale.tolist(),
             has_gaps=(gaps > 0).tolist(),
             vocabularies=fit_vocabularies(graph, rows, has_numbers=bool(scale.any())),
+            amounts=amounts,
         )
 
     @classmethod
@@ -151,7 +157,9 @@ class FeatureEncoder:
         else:
             bag = sp.csr_array(numbers, copy=True)
             bag.data = np.nan_to_num(bag.data) * scale[bag.indices]
-        return bag if self.scaling == "none" else unit_rows(bag, 1 if self.scaling == "rows" else 2)
+        if self.scaling == "none" or self.amounts:
+            return bag
+        return unit_rows(bag, 1 if self.scaling == "rows" else 2)
 
     def _standardised(self, numbers: Matrix, columns: NDArray[np.bool_]) -> np.ndarray:
         centre, scale = (

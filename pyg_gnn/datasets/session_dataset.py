@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -70,7 +71,11 @@ class SessionDataset(InMemoryDataset):
             options = options or ReadOptions()
             self.fingerprints = {"clicks": fingerprint(clicks), "buys": fingerprint(buys)}
             key = {"version": CACHE_VERSION, **self.fingerprints, **dataclasses.asdict(options)}
-            arrays, notes = cached("sessions", key, lambda: _process(clicks, buys, options))
+            build = partial(_process, clicks, buys, options)
+            # A DataFrame may be one of thousands, and was never meant for the disk.
+            arrays, notes = (
+                cached("sessions", key, build) if isinstance(clicks, str | Path) else build()
+            )
             self.click_log = unpack_log(arrays, notes)
         self.node_ptr, self.edge_ptr = arrays["node_ptr"], arrays["edge_ptr"]
         self._set_fields({k: arrays.get(k) for k in ("edge_index", *NODE_FIELDS, *SESSION_FIELDS)})

@@ -39,6 +39,7 @@ class ClickLog:
     time: NDArray[np.int64] | None  # [C] UTC epoch ms
     purchases: Purchases | None  # None if the log does not say who bought
     notes: dict[str, int]  # what was read and what was left out
+    has_category_column: bool = False
     # For "session" and "item", the type of a column of integers in a DataFrame or Parquet file.
     integer_types: dict[str, pa.DataType] = field(default_factory=dict)
 

@@ -78,6 +78,7 @@ def read_events(
         time=clicked.time,
         purchases=purchases,
         notes={label: count for label, count in notes.items() if count},
+        has_category_column="category" in columns,
         integer_types=clicked.integer_types,
     )
 

@@ -12,7 +12,7 @@ from pyg_gnn.errors import InputError
 from pyg_gnn.io import features
 from pyg_gnn.io.ids import IdColumn, id_text, without_point_zero
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
-from pyg_gnn.io.roles import chosen_column, find_columns, require, simplify
+from pyg_gnn.io.roles import USUAL_NAMES, chosen_column, find_columns, require, simplify
 from pyg_gnn.io.sources import Source, open_table
 from pyg_gnn.io.table import Cells, Table, is_text, quote
 from pyg_gnn.progress import working
@@ -139,6 +139,16 @@ def _node_roles(table: Table, options: ReadOptions) -> dict[str, int]:
         names = [simplify(name) for name in table.columns]
         if names[roles["label"]] == "y" and "x" in names:  # a coordinate
             del roles["label"]
+        elif rivals := [
+            n
+            for n in USUAL_NAMES["label"].split()
+            if n != "y" and simplify(n) in names and simplify(n) != names[roles["label"]]
+        ]:
+            raise InputError(
+                f"{table.name}: both {table.columns[roles['label']]!r} and {rivals[0]!r} look like "
+                "labels, and the one that is not would be a feature. Remove it if it gives the "
+                "answer away; if not, name the label with --column label=NAME."
+            )
     if "id" not in roles and table.columns:
         if len(find_columns(table, ("source", "target"), DEFAULT_OPTIONS)) == 2:
             raise InputError(f"{table.name} looks like edges. Are --nodes and --edges swapped?")

@@ -31,6 +31,8 @@ class GraphTensors:
         source, target = coalesce(edges, num_nodes=size, sort_by_row=False)
         x = data.x if data.x.layout == torch.strided else CSR.from_torch(data.x)
         y = target.new_full((size,), -1) if data.y is None else data.y.view(-1)
+        if len(y) != size:
+            raise ValueError(f"y is {list(data.y.shape)}; expected one class for each node")
         return cls(x, CSR.from_pairs(target, source, None, (size, size)), y)
 
     @property

@@ -64,8 +64,8 @@ class Consistency(NodeClassification):
         # [views, classes, nodes]: a softmax over a few classes vectorises across the nodes.
         logits = torch.stack([model(batch.x, batch.edge_index).T for _ in range(self.views)])
         by_labels = F.cross_entropy(
-            logits.index_select(2, batch.nodes), batch.y.expand(self.views, -1)
-        )
+            logits.index_select(2, batch.nodes), batch.y.expand(self.views, -1), reduction="none"
+        ).mean()  # CUDA has no deterministic kernel for this shape's own mean
         chances = logits.softmax(1)
         target = (chances.detach().mean(0).log() / self.temperature).softmax(0)
         ramp = (model.steps.add_(1) / self.warm_up).clamp(max=1)

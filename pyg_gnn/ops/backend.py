@@ -49,16 +49,19 @@ def is_traced() -> bool:
 
 
 def find_kernel(
-    operator: str, x: Tensor, among: tuple[Backend, ...] = ("cpu", "cuda")
+    operator: str,
+    x: Tensor,
+    among: tuple[Backend, ...] = ("cpu", "cuda"),
+    dtype: torch.dtype = torch.float32,
 ) -> ModuleType | None:
     """The kernel module of `operator` for `x`, or None where the reference must run.
 
-    Kernels take float32 and int64 tensors. `among` names the devices that have one.
+    `among` names the devices that have a kernel, and `dtype` is the one that it takes.
     """
     if is_traced():
         return None
     backend = _forced.get() or ("cpu" if x.is_cpu else "cuda" if x.is_cuda else "reference")
-    if backend not in among or x.dtype not in (torch.float32, torch.int64):
+    if backend not in among or x.dtype != dtype:
         backend = "reference"
     if backend == "cuda" and not _has_triton():
         backend = "reference"

@@ -27,7 +27,7 @@ class CSR:
         cls, row: Tensor, col: Tensor, weight: Tensor | None, shape: tuple[int, int]
     ) -> Self:
         """Group entries by row, keeping their order. An index outside `shape` is an error."""
-        kernel = find_kernel("group_rows", row, among=("cpu",))
+        kernel = find_kernel("group_rows", row, among=("cpu",), dtype=torch.int64)
         group_rows = _group_rows if kernel is None else kernel.group_rows
         rowptr, col, weight = group_rows(row.long(), col.long(), weight, shape)
         return cls(rowptr, col, weight, shape[1])

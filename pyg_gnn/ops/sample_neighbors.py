@@ -28,6 +28,8 @@ def sample_neighbors(
     if fanout is not None and not 0 < fanout <= MAX_FANOUT:
         raise ValueError(f"fanout is {fanout}; expected 1 to {MAX_FANOUT}, or None for all")
     if padded and fanout is not None:
+        if nodes.is_cpu:
+            adjacency.rowptr[1:].index_select(0, nodes)  # checks bounds
         rowptr = torch.arange(len(nodes) + 1, device=nodes.device) * (1 + fanout)
         col = nodes.new_empty(len(nodes) * (1 + fanout))
     else:
@@ -37,7 +39,7 @@ def sample_neighbors(
         torch.cumsum(degree.clamp(0, fanout) + 1, 0, out=rowptr[1:])
         col = nodes.new_empty(int(rowptr[-1]))
     among: tuple[Backend, ...] = ("cpu",) if fanout is None else ("cpu", "cuda")
-    kernel = find_kernel("sample_neighbors", nodes, among)
+    kernel = find_kernel("sample_neighbors", nodes, among, torch.int64)
     fill = _reference if kernel is None else kernel.fill
     fill(
         adjacency.rowptr, adjacency.col, nodes.contiguous(), seed.view(1), fanout or 0, rowptr, col
@@ -47,7 +49,7 @@ def sample_neighbors(
 
 def renumber(nodes: Tensor, col: Tensor) -> tuple[Tensor, Tensor]:
     """`nodes` followed by the other values of `col`, once each; and where `col` stands in that."""
-    if kernel := find_kernel("sample_neighbors", nodes, among=("cpu",)):
+    if kernel := find_kernel("sample_neighbors", nodes, among=("cpu",), dtype=torch.int64):
         return kernel.renumber(nodes.contiguous(), col)
     every = torch.cat([nodes, col])
     place = torch.arange(len(every), device=every.device)

@@ -28,6 +28,10 @@ def topk_readout(
             f"expected x [nodes, channels], direction [channels] and active [nodes], got "
             f"{list(x.shape)}, {list(direction.shape)} and {list(active.shape)}"
         )
+    if ptr.is_cpu:  # on a GPU this would be a sync
+        bounds = ptr.numpy()
+        if bounds[0] != 0 or bounds[-1] != x.shape[0] or (bounds[1:] < bounds[:-1]).any():
+            raise ValueError(f"ptr must rise from 0 to the number of nodes, {x.shape[0]}")
     kernel = find_kernel("topk_readout", x)
     if kernel is None:
         return _reference(x, direction, ptr, active, ratio)

@@ -156,6 +156,13 @@ class SessionModel:
                 "The model was trained with click times, and these clicks have none. Add the "
                 "column, or name it with --column time=NAME."
             )
+        needs_category = self.config.model == "purchase" and len(self.encoder.categories.ids) > 1
+        waived = self.config.read.columns.get("category") == "none"
+        if needs_category and not (log.has_category_column or waived):
+            raise InputError(
+                "The model was trained with categories, and these clicks have none. Name them with "
+                "--column category=NAME, or score without them with --column category=none."
+            )
         return log
 
     def _score(self, log: ClickLog, items: bool = True) -> Iterator[Scored]:

@@ -1,7 +1,8 @@
 """Whatever the caller passes as data, as something that yields batches."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -9,29 +10,59 @@ from torch_geometric.data import Data, Dataset
 from torch_geometric.loader import DataLoader
 
 from pyg_gnn.datasets.session_dataset import SessionDataset
+from pyg_gnn.errors import InputError
 from pyg_gnn.loaders.base import Loader
 from pyg_gnn.loaders.session_loader import SessionLoader
 
-Batches = Loader | Iterable[Any]
+
+@dataclass(frozen=True)
+class ForeignBatches:
+    """The batches of any iterable, on the device, with `loss_mask` on the nodes that count."""
+
+    source: Any
+    device: torch.device
+    mask: str  # "train_mask", "val_mask" or "test_mask"
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __iter__(self) -> Iterator[Any]:
+        for batch in self.source:
+            batch = copy.copy(batch).to(self.device)  # PyG moves a batch in place
+            if isinstance(batch, Data) and "loss_mask" not in batch:
+                batch.loss_mask = self._counted(batch)
+            yield batch
+
+    def _counted(self, batch: Data) -> torch.Tensor | None:
+        if "batch_size" in batch and "n_id" in batch:  # PyG's samplers put their seed nodes first
+            seeds = torch.arange(len(batch.n_id), device=self.device) < batch.batch_size
+            training = self.mask == "train_mask" and self.mask in batch
+            return seeds & batch.train_mask if training else seeds
+        if "train_mask" in batch and self.mask not in batch:
+            raise InputError(
+                f"The graph has a train_mask but no {self.mask}. Add it, or a loss_mask of the "
+                "nodes that should count."
+            )
+        return batch.get(self.mask)
+
+
+Batches = Loader | ForeignBatches
 
 
 def as_batches(
     data: Any, batch_size: int, device: torch.device, *, mask: str, shuffle: bool = False
 ) -> Batches:
     """A data set gets a loader. One graph is one batch, in which the nodes in `mask` count."""
+    if isinstance(data, ForeignBatches):
+        return data
+    if isinstance(data, SessionDataset) and data.transform is None:
+        data = SessionLoader(data, batch_size, shuffle=shuffle)
+    if isinstance(data, Loader):
+        return data.to(device)
     if isinstance(data, Dataset) and len(data) == 1 and mask in data[0]:
         data = data[0]
     if isinstance(data, Data):
-        graph = copy.copy(data)
-        if mask in graph:
-            graph.loss_mask = graph[mask]
-        return (graph.to(device),)  # a list would be taken for a data set, if passed here again
-    if isinstance(data, SessionDataset) and data.transform is None:
-        data = SessionLoader(data, batch_size, shuffle=shuffle)
+        data = [copy.copy(data).to(device)]  # moved once, not every epoch
     elif isinstance(data, Dataset) or (isinstance(data, list) and data and type(data[0]) is Data):
         data = DataLoader(data, batch_size, shuffle=shuffle)
-    return data.to(device) if isinstance(data, Loader) else data
-
-
-def on_device(batch: Any, device: torch.device) -> Any:
-    return copy.copy(batch).to(device)  # PyG moves a batch in place
+    return ForeignBatches(data, device, mask)

@@ -1,6 +1,6 @@
 """Predictions and metrics over a whole data set, shared among the ranks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from pyg_gnn.errors import InputError
 from pyg_gnn.loaders.base import Loader
 from pyg_gnn.progress import progress
 from pyg_gnn.training import ranks
-from pyg_gnn.training.batches import as_batches, on_device
+from pyg_gnn.training.batches import as_batches
 from pyg_gnn.training.objective import Classification, Metrics, Objective, Outputs
 
 BATCH_SIZE = 4096
@@ -30,9 +30,9 @@ def predict(model: Module, data: Any, objective: Objective | None = None) -> Out
     if isinstance(batches, Loader):
         plan, rank, world = batches.plan(), ranks.rank(), ranks.world_size()
         share = plan[len(plan) * rank // world : len(plan) * (rank + 1) // world]
-        stream = map(batches.collate, progress(share, description="Scoring", unit="batch"))
+        stream: Iterable[Any] = map(batches.collate, progress(share, description="Scoring", unit="batch"))
     else:
-        stream = (on_device(batch, device) for batch in batches)  # type: ignore[assignment]
+        stream = batches
     was_training = model.training
     model.eval()
     try:

@@ -6,7 +6,6 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Sized
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -61,8 +60,8 @@ def fit(
     if validation is None and isinstance(graph, Data) and "val_mask" in graph:
         validation = graph
     train = as_batches(train, config.batch_size, device, mask="train_mask", shuffle=True)
-    if not isinstance(train, Sized) or not len(train):
-        raise InputError("There is nothing to train on: expected data with a length above zero.")
+    if not len(train):
+        raise InputError("There is nothing to train on: the data has no examples.")
     if validation is not None:
         validation = as_batches(validation, BATCH_SIZE, device, mask="val_mask")
     with (
@@ -106,7 +105,7 @@ class _Loop:
         state, patience = self.state, self.config.patience or math.inf
         with progress(description="Training", total=self.all_steps, unit="step") as self.bar:
             self.bar.update(self._steps_taken())
-            while (
+            while state.step or (  # a resumed epoch may lack only its validation
                 self._steps_taken() < self.all_steps
                 and len(state.history) - state.best_epoch < patience
             ):
@@ -117,6 +116,8 @@ class _Loop:
                     break
                 row["seconds"] = time.perf_counter() - started
                 self._finish_epoch(row, validation)
+                if self.path and any(ranks.gather(self.interrupted.is_set())):
+                    self._stop()
         return state
 
     def _steps_taken(self) -> int:
@@ -140,8 +141,7 @@ class _Loop:
                 break
             if stopping:
                 state.total_loss = step.total_loss.item()
-                self._save()
-                raise KeyboardInterrupt
+                self._stop()
         return step.total_loss.item() / state.step
 
     def _is_finite(self, loss: float) -> bool:
@@ -178,6 +178,10 @@ class _Loop:
         self.bar.set_postfix_str(", ".join(f"{k} {v:.4g}" for k, v in shown), refresh=False)
         if time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS:
             self._save()
+
+    def _stop(self) -> None:
+        self._save()
+        raise KeyboardInterrupt
 
     def _save(self) -> None:
         if self.path is not None:

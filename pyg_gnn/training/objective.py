@@ -78,7 +78,7 @@ class Classification(Objective):
 
 def masked_mean(losses: Tensor, mask: Tensor | None) -> Tensor:
     """The mean over the rows in `mask`, with shapes that do not depend on it."""
-    return losses.mean() if mask is None else (losses * mask).sum() / mask.sum()
+    return losses.mean() if mask is None else (losses * mask).sum() / mask.sum().clamp(min=1)
 
 
 def call_model(model: Module, batch: Any) -> Any:

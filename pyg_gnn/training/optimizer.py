@@ -1,6 +1,7 @@
 """The optimiser that a config describes, with its state as flat tensors."""
 
 import math
+import warnings
 from typing import Any
 
 import torch
@@ -30,6 +31,7 @@ class Optimizer:
         if device.type == "cuda":  # a captured step reads the rate from the device
             options["lr"] = self._device_lr = torch.tensor(self.lr, device=device)
             options |= {} if config.optimizer == "sgd" else {"capturable": True}
+            warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
         kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}
         groups = grouped() if grouped else [{"params": self.parameters}]
         self.dense = kind[config.optimizer](groups, fused=True, **options)

@@ -116,7 +116,9 @@ class RunFolder:
             ranks.gather(None)  # old checkpoints are gone before any rank looks for one
             yield True
             _write_json(self.path / MANIFEST, manifest | {"finished": True})
-            self._remove("checkpoint-*.safetensors", ".*.partial-*", ".tmp*")
+            self._remove("checkpoint-*.safetensors")
+            if resuming:  # what our writer, or that of safetensors, left when it was killed
+                self._remove(".*.partial-*", ".tmp" + "[0-9A-Za-z]" * 6)
 
     def save(
         self, weights: Tensors, vocabularies: Tensors, meta: Meta, metrics: dict[str, Any]

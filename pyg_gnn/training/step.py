@@ -8,7 +8,7 @@ from torch.nn import Module
 
 from pyg_gnn.loaders.base import PADDING, Loader
 from pyg_gnn.training import ranks
-from pyg_gnn.training.batches import Batches, on_device
+from pyg_gnn.training.batches import Batches
 from pyg_gnn.training.objective import Objective
 from pyg_gnn.training.optimizer import Optimizer
 
@@ -26,7 +26,7 @@ class Step:
 
     def __call__(self, item: Any, stopping: bool) -> bool:
         """Take the step. Returns whether any rank is `stopping`."""
-        self.learn(self.loader.collate(item) if self.loader else on_device(item, self.device))
+        self.learn(self.loader.collate(item) if self.loader else item)
         return stopping
 
     def learn(self, batch: Any) -> None:
@@ -42,7 +42,7 @@ class SharedStep(Step):
 
     def __call__(self, item: Any, stopping: bool) -> bool:
         if self.loader is None:  # the caller's sampler has shared the data already
-            batch, weight = on_device(item, self.device), 1 / ranks.world_size()
+            batch, weight = item, 1 / ranks.world_size()
         else:
             share = item[ranks.rank() :: ranks.world_size()]
             batch, weight = (

@@ -161,3 +161,14 @@ def test_other_precisions_take_the_reference():
     with trace_backends() as ran:
         assert spmm(matrix, torch.ones(3, 2, dtype=torch.float64)).dtype == torch.float64
     assert ran == {("spmm", "reference")}
+
+
+def test_whole_numbers_take_the_reference():
+    matrix = CSR.from_pairs(torch.tensor([0, 0]), torch.tensor([0, 1]), None, (1, 2))
+    assert spmm(matrix, torch.arange(8).view(2, 4)).tolist() == [[4, 6, 8, 10]]
+
+
+@pytest.mark.parametrize("ptr", [[0, 9], [0, 2], [1, 3], [0, 5, 3]])
+def test_graphs_that_do_not_cover_the_nodes_are_refused(ptr):
+    with pytest.raises(ValueError, match="ptr must rise"):
+        topk_readout(torch.ones(3, 2), torch.ones(2), torch.tensor(ptr), torch.ones(3) > 0, 0.5)

@@ -36,10 +36,19 @@ def test_clicks_without_the_times_that_the_model_needs_are_refused(shop, shop_mo
         shop_model.predict(shop[0].drop(columns="timestamp"))
 
 
+def test_clicks_without_categories_are_scored_only_when_asked(shop, shop_run, shop_model):
+    clicks = shop[0].drop(columns="category")
+    with pytest.raises(InputError, match="trained with categories"):
+        shop_model.predict(clicks)
+    scores = sessions.load(shop_run, read={"columns": {"category": "none"}}).predict(clicks)
+    assert_frame_equal(scores, shop_model.predict(clicks.assign(category=None)))
+
+
 def test_ids_come_back_as_they_were_written(shop_model):
     clicks = pd.DataFrame(
         {"session_id": ["007", "7", "NA"], "timestamp": "2014-04-01T10:00:00Z", "item_id": "01"}
     )
+    clicks["category"] = "S"
     items = shop_model.predict_items(clicks)
     assert (set(items.session_id), set(items.item_id)) == ({"007", "7", "NA"}, {"01"})
     numbered = clicks.assign(session_id=[2**62 + 1, 5, 6], item_id=3)

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 from torch_geometric.data import Data
-from torch_geometric.loader import DataLoader
+from torch_geometric.loader import DataLoader, RandomNodeLoader
 from torch_geometric.nn import GraphConv, global_mean_pool
 
 from pyg_gnn.errors import InputError
@@ -65,6 +65,24 @@ def test_a_users_module_learns_to_classify_graphs(graphs, wrap):
     history = fit(model, wrap(graphs[:40]), graphs[40:50], epochs=10, batch_size=8, lr=0.1)
     assert [row["epoch"] for row in history] == list(range(1, 11))
     assert evaluate(model, graphs[50:])["auc"] > 0.95
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda data: data, lambda data: [data], lambda data: RandomNodeLoader(data, 2)]
+)
+def test_held_out_nodes_do_not_train_however_the_graph_comes(wrap):
+    def weights(flip):
+        torch.manual_seed(0)
+        x, held_out, model = torch.randn(40, 2), torch.arange(40) >= 20, UsersNet(2)
+        y = ((x[:, 0] > 0) ^ (held_out & flip)).long()
+        data = Data(x, torch.tensor([[0], [1]]), y=y, train_mask=~held_out)
+        model.forward = lambda x, edge_index, batch=None: model.conv(x, edge_index)
+        fit(model, wrap(data), epochs=3)
+        with pytest.raises(InputError, match="no test_mask"):
+            evaluate(model, wrap(data))
+        return model.state_dict()
+
+    assert_close(weights(False), weights(True))
 
 
 def test_a_users_module_learns_from_one_graph_and_its_masks():
@@ -137,7 +155,7 @@ def test_deferred_adam_equals_dense_adam(sessions_dataset):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-@pytest.mark.parametrize("stop_at", [2, 6, 8])
+@pytest.mark.parametrize("stop_at", [2, 6, 11, 12])
 @pytest.mark.parametrize("make_loader", [SessionLoader, DataLoader])
 def test_resuming_after_a_signal_gives_the_same_bits(
     sessions_dataset, tmp_path, number, stop_at, make_loader
@@ -157,7 +175,7 @@ def test_resuming_after_a_signal_gives_the_same_bits(
         train(Scripted(interrupt), tmp_path / "checkpoint")
     rest = Scripted()
     assert_close(train(rest, tmp_path / "checkpoint"), train(Scripted(), None), atol=0, rtol=0)
-    assert rest.steps == 12 - stop_at - 1
+    assert rest.steps == 12 - stop_at - (stop_at % 3 > 0)  # the step after, or the validation
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(graphs, tmp_path, monkeypatch):
