@@ -30,7 +30,9 @@ def predict(model: Module, data: Any, objective: Objective | None = None) -> Out
     if isinstance(batches, Loader):
         plan, rank, world = batches.plan(), ranks.rank(), ranks.world_size()
         share = plan[len(plan) * rank // world : len(plan) * (rank + 1) // world]
-        stream: Iterable[Any] = map(batches.collate, progress(share, description="Scoring", unit="batch"))
+        stream: Iterable[Any] = map(
+            batches.collate, progress(share, description="Scoring", unit="batch")
+        )
     else:
         stream = batches
     was_training = model.training
