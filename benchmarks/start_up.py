@@ -27,9 +27,9 @@ def rows(data: Path, folder: Path) -> Iterator[list[Any]]:
     cli, run, fresh = ["-m", "pyg_gnn", "sessions"], folder / "run", "--overwrite"
     train = ["train", "--data", data, "--out", run, fresh]
     tutorial = [*train, "--config", "recsys-tutorial"]
+    nodes, cora = ["-m", "pyg_gnn", "nodes"], [folder / "n", "--data", "cora", "--out"]
     commands = {
         "`--help`": ["-m", "pyg_gnn", "--help"],
-        "`import torch_geometric`": ["-c", "import torch_geometric"],
         "`recsys-tutorial` to its first step": ["-c", FIRST_STEP, "sessions", *tutorial],
         "`sessions train`": [*cli, *train],
         "`sessions predict`": [
@@ -40,7 +40,10 @@ def rows(data: Path, folder: Path) -> Iterator[list[Any]]:
             *cli, "explain", run, "--clicks", clicks, "--out", folder / "e.html", fresh,
             "--session", clicks.read_text().partition(",")[0],
         ],
-        "`nodes train`": ["-m", "pyg_gnn", "nodes", "train", "--out", folder / "n", fresh],
+        "`nodes train`": [*nodes, "train", "--out", folder / "n", fresh],
+        "`nodes predict`": [*nodes, "predict", *cora, folder / "labels.csv", fresh],
+        "`nodes embed`": [*nodes, "embed", *cora, folder / "vectors.parquet", fresh],
+        "`nodes explain`": [*nodes, "explain", "--node", 35, *cora, folder / "n.html", fresh],
     }  # fmt: skip
     for name, command in commands.items():
         cache = tempfile.mkdtemp(dir=folder)
