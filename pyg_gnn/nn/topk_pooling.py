@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 import torch
-import torch.nn.functional as F
 import torch_geometric
 from torch import Tensor
 from torch_geometric.nn.pool.connect.filter_edges import filter_adj
 from torch_geometric.nn.pool.select import SelectOutput, SelectTopK
 
-from pyg_gnn.ops import CSR, spmm, topk_readout
+from pyg_gnn.ops import topk_readout
 from pyg_gnn.ops.backend import is_traced
+from pyg_gnn.ops.gate_rows import gate_rows, row_dots
 from pyg_gnn.ops.topk_readout import top_nodes
 
 
@@ -45,16 +45,16 @@ class TopKPooling(torch_geometric.nn.TopKPooling):
         """The kept nodes' `x`, `edge_index`, `edge_attr` and `batch`, their indices and scores."""
         if batch is None:
             batch = edge_index.new_zeros(x.shape[0])
-        # The CUDA kernel gives a graph one warp, which suits sessions but not any graph.
-        fusable = self._plain and attn is None and x.is_cpu and x.shape[:-1] == batch.shape
-        if is_traced() or not fusable or (batch.diff() < 0).any():
+        fusable = self._plain and attn is None and x.dim() == 2 and x.dtype == torch.float32
+        if is_traced() or not fusable or torch.is_autocast_enabled(x.device.type):
             return super().forward(x, edge_index, edge_attr, batch, attn)
-        gated, kept, _ = self.readout(x, F.pad(batch.bincount().cumsum(0), (1, 0)))
-        score, nodes = (x @ self._direction()).tanh(), kept.nonzero().view(-1)
-        nodes = nodes[top_nodes(score.detach()[nodes], batch[nodes], len(nodes) + 1)]  # best first
-        picks = CSR(torch.arange(len(nodes) + 1), nodes, None, len(x))
+        direction = self._direction()
+        with torch.no_grad():
+            score = row_dots(x, direction).tanh()
+        nodes = top_nodes(score, batch, self.ratio)
+        gated, score = gate_rows(x, direction, score, nodes)
         edge_index, edge_attr = filter_adj(edge_index, edge_attr, nodes, num_nodes=len(x))
-        return spmm(picks, gated), edge_index, edge_attr, batch[nodes], nodes, score[nodes]
+        return gated, edge_index, edge_attr, batch.index_select(0, nodes), nodes, score
 
     def readout(
         self, x: Tensor, ptr: Tensor, active: Tensor | None = None

@@ -127,9 +127,8 @@ def test_topk_pooling_equals_pygs(graph, ratio, grouped):
     ours, theirs = TopKPooling(5, ratio), pyg.TopKPooling(5, ratio)
     ours.load_state_dict(theirs.state_dict())
     args = x / 4, edges, torch.randn(edges.shape[1]), batch
-    with trace_backends() as ran:
-        assert_close(ours(*args), theirs(*args))
-    assert (("topk_readout", "cpu") in ran) == (grouped or len(x) <= 2)
+    assert_close(ours(*args), theirs(*args))
+    assert "GateRows" in ours(*args)[0].grad_fn.name()
 
     def gradients(pool):
         x = args[0].clone().requires_grad_()
@@ -139,9 +138,10 @@ def test_topk_pooling_equals_pygs(graph, ratio, grouped):
     assert_close(gradients(ours), gradients(theirs))
 
 
-def test_topk_pooling_breaks_ties_by_index_in_any_precision():
-    pool = TopKPooling(2, 0.8).bfloat16()
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_topk_pooling_breaks_ties_by_index_in_any_precision(dtype):
+    pool = TopKPooling(2, 0.8).to(dtype)
     batch = torch.tensor([0] * 5 + [1] * 84)
-    x = torch.ones(89, 2, dtype=torch.bfloat16)
+    x = torch.ones(89, 2, dtype=dtype)
     kept = pool(x, torch.empty(2, 0, dtype=torch.long), batch=batch)[4]
     assert kept.tolist() == [*range(4), *range(5, 5 + 68)]

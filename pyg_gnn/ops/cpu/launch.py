@@ -1,13 +1,15 @@
 """Runs Numba kernels on torch's tensors, with torch's number of threads."""
 
 import threading
-from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numba
 import numpy as np
 import torch
 from torch import Tensor
+
+from pyg_gnn.progress import working
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -27,14 +29,14 @@ _pool = threading.local()
 np.empty(31 << 20, np.uint8)
 
 
-def launch(kernel: Callable[..., Any], *args: Any) -> Any:
+def launch(kernel: Any, *args: Any) -> Any:
     """Call a `parallel` kernel with `args` and, last, the number of parts to split its work in."""
     threads = torch.get_num_threads()
     if getattr(_pool, "threads", None) != threads:
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
         torch.set_num_threads(threads)  # starting Numba's pool resets the count that they share
         _pool.threads = threads
-    with _lock:
+    with _lock, nullcontext() if kernel.overloads else working("Compiling, this first time only"):
         return kernel(*as_arrays(*args), threads)
 
 
