@@ -1,5 +1,6 @@
 """The flags that both tasks take, and the settings that they stand for."""
 
+import atexit
 import gc
 import os
 import re
@@ -75,6 +76,7 @@ def load_task(task: str) -> Any:
     finally:
         gc.freeze()
         gc.enable()
+        atexit.register(gc.unfreeze)  # or Triton reports its objects as leaked
 
 
 def page_path(kind: str, name: str) -> Path:
