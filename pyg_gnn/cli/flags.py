@@ -79,6 +79,14 @@ def load_task(task: str) -> Any:
         atexit.register(gc.unfreeze)  # or Triton reports its objects as leaked
 
 
+def load_model(
+    task: str, run: Path, pairs: list[str] | None, column: list[str] | None, **flags: Any
+) -> Any:
+    """The trained model in `run`. A mistake in the flags is reported before torch is imported."""
+    given = settings(pairs, column, **flags)
+    return load_task(task).load(run, **given)
+
+
 def page_path(kind: str, name: str) -> Path:
     """A file name for the explanation of `name`, whatever characters the id has."""
     return Path(f"{kind}-{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:80]}.html")

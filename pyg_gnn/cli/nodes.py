@@ -1,5 +1,6 @@
 """`pyg-gnn nodes ...`"""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ from pyg_gnn.cli.messages import resumable, say, say_metrics, say_next, say_note
 from pyg_gnn.io.atomic import refuse_existing
 
 app = typer.Typer(help="What class is a node?", no_args_is_help=True)
+_load = partial(flags.load_model, "nodes")
 
 Data = Annotated[
     str | None,
@@ -144,11 +146,6 @@ def explain(
         if len(table):
             say("\n" + table.head(10).to_string(index=False, float_format="{:+.4f}".format))
     say(f"\nWrote {out}")
-
-
-def _load(run: Path, pairs: list[str] | None, column: list[str] | None, **given: Any) -> Any:
-    settings = flags.settings(pairs, column, **given)
-    return flags.load_task("nodes").load(run, **settings)
 
 
 def _say_run(model: Any, out: Path | None) -> None:

@@ -1,5 +1,6 @@
 """`pyg-gnn sessions ...`"""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from pyg_gnn.cli.messages import resumable, say, say_metrics, say_next, say_note
 from pyg_gnn.io.atomic import refuse_existing
 
 app = typer.Typer(help="Will a session buy, and which items?", no_args_is_help=True)
+_load = partial(flags.load_model, "sessions")
 
 _CLICKS = Option(metavar="FILE", help="A table of clicks, or of all events.")
 Clicks = Annotated[Path, _CLICKS]
@@ -87,10 +89,7 @@ def predict(
 ) -> None:
     """Score the sessions of a click log, and their items."""
     refuse_existing(out, items_out, solution_out, overwrite=overwrite)
-    settings = flags.settings(
-        pairs, column, device=device, encoding=encoding, date_order=date_order
-    )
-    model = flags.load_task("sessions").load(run, **settings)
+    model = _load(run, pairs, column, device=device, encoding=encoding, date_order=date_order)
     say_notes(model.write_predictions(clicks, out, items_out, solution_out, overwrite=overwrite))
     say(f"Wrote {', '.join(str(path) for path in (out, items_out, solution_out) if path)}")
 
@@ -109,10 +108,7 @@ def evaluate(
     date_order: flags.DateOrder = None,
 ) -> None:
     """Measure a trained model on a labelled log."""
-    settings = flags.settings(
-        pairs, column, device=device, encoding=encoding, date_order=date_order
-    )
-    model = flags.load_task("sessions").load(run, **settings)
+    model = _load(run, pairs, column, device=device, encoding=encoding, date_order=date_order)
     metrics = model.evaluate(clicks, buys)
     say_notes(model.notes)
     say_metrics({"value": metrics})
@@ -138,10 +134,7 @@ def explain(
     """Draw a session with each item's score, and its effect on the session's score."""
     out = out or flags.page_path("session", session)
     refuse_existing(out, overwrite=overwrite)
-    settings = flags.settings(
-        pairs, column, device=device, encoding=encoding, date_order=date_order
-    )
-    model = flags.load_task("sessions").load(run, **settings)
+    model = _load(run, pairs, column, device=device, encoding=encoding, date_order=date_order)
     items = model.explain(clicks, session, out=out, overwrite=overwrite)
     say(f"Session {session} scores {items.attrs['score']:.4f}\n")
     strongest = items.sort_values("effect", key=abs, ascending=False).head(15)
