@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Self
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
@@ -12,6 +11,7 @@ from torch_geometric.data import Data
 from pyg_gnn.loaders.base import PADDING, Loader
 from pyg_gnn.loaders.node_loader import GraphTensors, as_index
 from pyg_gnn.ops import CSR, Block, random_walk, renumber, sample_neighbors
+from pyg_gnn.ops.memory import empty
 from pyg_gnn.ops.sample_neighbors import scramble
 
 _NODE_BITS = 32  # above them, an entry of the plan carries its batch's seed
@@ -148,11 +148,9 @@ def sample_blocks(
 
 
 def _gather(x: Tensor | CSR, nodes: Tensor) -> Tensor | CSR:
-    if isinstance(x, CSR) or not x.is_cpu or x.dtype != torch.float32 or x.requires_grad:
+    if isinstance(x, CSR) or x.requires_grad:
         return x.index_select(0, nodes)
-    # NumPy asks for huge pages. With torch's memory, page faults take longer than the copy.
-    out = torch.from_numpy(np.empty((len(nodes), *x.shape[1:]), np.float32))
-    return torch.index_select(x, 0, nodes, out=out)
+    return torch.index_select(x, 0, nodes, out=empty(x, len(nodes), *x.shape[1:]))
 
 
 def _unroll(nodes: Tensor, rows: CSR) -> tuple[Tensor, Tensor]:

@@ -42,8 +42,8 @@ class TopKNet(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """[sessions] logits of a purchase."""
         x = self.embedding(batch.x.view(-1))
-        graph, kept, readouts = Graph.of(batch.edge_index, x.shape[0]), None, []
+        graph, kept, total = Graph.of(batch.edge_index, x.shape[0]), None, None
         for conv, pool in zip(self.convs, self.pools, strict=True):
             x, kept, readout = pool.readout(conv(x, graph, active=kept), batch.ptr, kept)
-            readouts.append(readout)
-        return self.head(sum(readouts[1:], readouts[0])).view(-1)
+            total = readout if total is None else total.add_(readout)
+        return self.head(total).view(-1)

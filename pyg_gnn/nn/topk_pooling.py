@@ -5,12 +5,10 @@ from collections.abc import Callable
 import torch
 import torch_geometric
 from torch import Tensor
-from torch_geometric.nn.pool.connect.filter_edges import filter_adj
 from torch_geometric.nn.pool.select import SelectOutput, SelectTopK
 
 from pyg_gnn.ops import topk_readout
-from pyg_gnn.ops.backend import is_traced
-from pyg_gnn.ops.gate_rows import gate_rows, row_dots
+from pyg_gnn.ops.topk_pool import topk_pool
 from pyg_gnn.ops.topk_readout import top_nodes
 
 
@@ -45,15 +43,12 @@ class TopKPooling(torch_geometric.nn.TopKPooling):
         """The kept nodes' `x`, `edge_index`, `edge_attr` and `batch`, their indices and scores."""
         if batch is None:
             batch = edge_index.new_zeros(x.shape[0])
-        fusable = self._plain and attn is None and x.dim() == 2 and x.dtype == torch.float32
-        if is_traced() or not fusable or torch.is_autocast_enabled(x.device.type):
+        fusable = self._plain and attn is None
+        pooled = fusable and topk_pool(x, self._direction(), edge_index, batch, self.ratio)
+        if not pooled:
             return super().forward(x, edge_index, edge_attr, batch, attn)
-        direction = self._direction()
-        with torch.no_grad():
-            score = row_dots(x, direction).tanh()
-        nodes = top_nodes(score, batch, self.ratio)
-        gated, score = gate_rows(x, direction, score, nodes)
-        edge_index, edge_attr = filter_adj(edge_index, edge_attr, nodes, num_nodes=len(x))
+        gated, score, nodes, edge_index, edges = pooled
+        edge_attr = None if edge_attr is None else edge_attr.index_select(0, edges)
         return gated, edge_index, edge_attr, batch.index_select(0, nodes), nodes, score
 
     def readout(
@@ -72,7 +67,7 @@ class TopKPooling(torch_geometric.nn.TopKPooling):
 
     def _direction(self) -> Tensor:
         weight = self.select.weight.view(-1)
-        return weight / weight.norm()
+        return weight / torch.linalg.vector_norm(weight)
 
 
 class _StableSelect(SelectTopK):

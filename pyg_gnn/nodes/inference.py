@@ -6,7 +6,6 @@ Memory holds a layer's input and output, [nodes, hidden] each, and one chunk of 
 from collections.abc import Iterator
 from typing import Self
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
@@ -15,6 +14,7 @@ from pyg_gnn.loaders import GraphTensors, Loader
 from pyg_gnn.loaders.neighbor_loader import sample_blocks
 from pyg_gnn.models.node_models import LayeredNetwork, NodeModel
 from pyg_gnn.ops import sample_neighbors
+from pyg_gnn.ops.memory import zeros
 from pyg_gnn.progress import progress
 from pyg_gnn.training import ranks
 
@@ -62,7 +62,7 @@ def infer(
     while len(needed) < depth:
         needed.insert(0, _reach(graph, needed[0]))
     for layer, targets in enumerate(needed[:-1]):
-        table = _zeros(len(graph.y), model.convs[layer].out_channels, graph.device)
+        table = zeros(graph.device, len(graph.y), model.convs[layer].out_channels)
         for chunk, out in _run_layer(model, layer, graph, targets, device):
             table.index_copy_(0, chunk, out.to(graph.device))
         graph = GraphTensors(table, graph.adjacency, graph.y)
@@ -106,12 +106,6 @@ def _chunks(graph: GraphTensors, nodes: Tensor, edges: int) -> tuple[Tensor, ...
     """Runs of `nodes` with about so many `edges` each."""
     chunk = (graph.degree[nodes] + _NODE_COST).cumsum(0) // edges
     return nodes.split(chunk.unique_consecutive(return_counts=True)[1].tolist())
-
-
-def _zeros(rows: int, width: int, device: torch.device) -> Tensor:
-    if device.type == "cpu":  # NumPy's take no memory until written, and lie in huge pages
-        return torch.from_numpy(np.zeros((rows, width), np.float32))
-    return torch.zeros(rows, width, device=device)
 
 
 def _has_lstm(model: LayeredNetwork) -> bool:

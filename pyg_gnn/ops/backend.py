@@ -48,6 +48,15 @@ def is_traced() -> bool:
     )
 
 
+def needs_grad(*tensors: Tensor | None) -> bool:
+    """Whether a kernel must go through its `autograd.Function`, which costs as much as a launch."""
+    if torch.is_grad_enabled():
+        for tensor in tensors:
+            if tensor is not None and tensor.requires_grad:
+                return True
+    return False
+
+
 def find_kernel(
     operator: str,
     x: Tensor,

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from pyg_gnn.ops.backend import find_kernel
+from pyg_gnn.ops.spans import spans
 
 
 @dataclass(eq=False)
@@ -70,7 +71,12 @@ class CSR:
 
         Its rows are sorted by column, so repeated entries are adjacent.
         """
-        return CSR.from_pairs(self.col, self.row, self.weight, (self.num_cols, self.num_rows))
+        weight = self.weight
+        plain = weight is None or (weight.dtype == torch.float32 and not weight.requires_grad)
+        if plain and (kernel := find_kernel("group_rows", self.col, ("cpu",), torch.int64)):
+            rowptr, col, weight = kernel.transpose(self.rowptr, self.col, weight, self.num_cols)
+            return CSR(rowptr, col, weight, self.num_rows)
+        return CSR.from_pairs(self.col, self.row, weight, (self.num_cols, self.num_rows))
 
     def with_weight(self, weight: Tensor) -> "CSR":
         """The same entries with other weights. The sort behind `T` is done once for all of them."""
@@ -84,11 +90,7 @@ class CSR:
 
     def index_select(self, dim: Literal[0], index: Tensor) -> "CSR":
         """Some rows, as a tensor's method gives them. This alone reads a size from the device."""
-        start = self.rowptr[index]
-        size = self.rowptr[index + 1] - start
-        rowptr = torch.cat([size.new_zeros(1), size.cumsum(0)])
-        entry = (start - rowptr[:-1]).repeat_interleave(size)
-        entry += torch.arange(len(entry), device=entry.device)
+        rowptr, _, entry = spans(self.rowptr, index)
         weight = None if self.weight is None else self.weight.index_select(0, entry)
         return CSR(rowptr, self.col.index_select(0, entry), weight, self.num_cols)
 

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_gnn.ops.backend import find_kernel
+from pyg_gnn.ops.backend import find_kernel, needs_grad
 from pyg_gnn.ops.csr import CSR, Rows
 
 
@@ -26,7 +26,7 @@ def dropout(x: Rows, p: float, training: bool = True) -> Rows:
 
 
 def _masked(x: Tensor, p: float, seed: int, kernel: ModuleType) -> Tensor:
-    if x.requires_grad and torch.is_grad_enabled():
+    if needs_grad(x):
         return _Dropout.apply(x, p, seed, kernel)
     out = x.new_empty(x.shape)
     kernel.forward(x.contiguous(), p, seed, out)

@@ -6,6 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from pyg_gnn.ops.adjacency import adjacency
 from pyg_gnn.ops.csr import CSR, Rows
 
 
@@ -51,52 +52,30 @@ class Graph:
     @cached_property
     def neighbors(self) -> CSR:
         """The edges as given."""
-        return self._matrix(self.edge_index, None)
+        return adjacency(self.edge_index, self._shape, loops=False)
 
     @cached_property
     def closed(self) -> CSR:
         """The edges and a loop on each target, for reductions that repeats do not change."""
-        return self._matrix(self._looped_edges(), None)
+        return adjacency(self.edge_index, self._shape, loops=True)
 
     @cached_property
     def mean(self) -> CSR:
         """Averages the neighbours; a node without any gets zero."""
-        matrix = self.neighbors
-        share = matrix.rowptr.diff().float().reciprocal()
-        return CSR(matrix.rowptr, matrix.col, share[matrix.row], matrix.num_cols)
+        return adjacency(self.edge_index, self._shape, loops=False, norm="mean")
 
     @cached_property
     def closed_mean(self) -> CSR:
         """Averages a node, counted once, and its neighbours."""
-        edges, weight, degree = self._with_one_loop(None)
-        return self._matrix(edges, weight / degree[edges[1]])
+        return adjacency(self.edge_index, self._shape, loops=True, norm="mean")
 
     @cached_property
     def symmetric(self) -> CSR:
         """GCN's D^-1/2 (A + I) D^-1/2, where D is the in-degree with the loop."""
-        edges, weight, degree = self._with_one_loop(self.edge_weight)
-        scale = degree.rsqrt().nan_to_num(nan=torch.nan, posinf=0.0)
-        return self._matrix(edges, scale[edges[0]] * weight * scale[edges[1]])
+        return adjacency(
+            self.edge_index, self._shape, loops=True, norm="symmetric", edge_weight=self.edge_weight
+        )
 
-    def _looped_edges(self) -> Tensor:
-        loops = torch.arange(self.num_targets, device=self.edge_index.device)
-        return torch.cat([self.edge_index, loops.expand(2, -1)], dim=1)
-
-    def _with_one_loop(self, weight: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """Edges, weights and in-degrees with one loop a target, which keeps a given loop's weight.
-
-        Given loops get weight zero: removing them would make shapes depend on values.
-        """
-        source, target = self.edge_index
-        is_loop = source == target
-        loop_weight = torch.ones(self.num_targets, device=source.device)
-        if weight is None:
-            weight = (~is_loop).float()
-        else:
-            loop_weight[target[is_loop]] = weight[is_loop].float()
-            weight = weight.float().masked_fill(is_loop, 0.0)
-        degree = loop_weight.index_add(0, target, weight)
-        return self._looped_edges(), torch.cat([weight, loop_weight]), degree
-
-    def _matrix(self, edges: Tensor, weight: Tensor | None) -> CSR:
-        return CSR.from_pairs(edges[1], edges[0], weight, (self.num_targets, self.num_sources))
+    @property
+    def _shape(self) -> tuple[int, int]:
+        return self.num_targets, self.num_sources

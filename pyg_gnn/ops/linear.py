@@ -8,9 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_gnn.ops.backend import find_kernel
+from pyg_gnn.ops.backend import find_kernel, needs_grad
+from pyg_gnn.ops.memory import empty
 
-_MIN_PRODUCTS = 1 << 22  # below this, a kernel's set-up costs more than it saves
+# Below so many multiplications, without and with a gradient, a kernel costs more than it saves.
+_MIN_PRODUCTS = 1 << 22, 1 << 23
+_CHUNK_VALUES = 1 << 20  # a larger gradient is rectified in pieces, which stay in the cache
 
 
 def linear(
@@ -18,21 +21,28 @@ def linear(
 ) -> Tensor:
     """`x @ weight.T + bias`, rectified if `relu`. Several `x` stand for their concatenation."""
     parts = [x] if isinstance(x, Tensor) else list(x)
-    first = parts[0]
+    first, learning = parts[0], needs_grad(weight, bias, *parts)
     if (
-        first.shape[0] * weight.numel() >= _MIN_PRODUCTS
-        and all(p.dim() == 2 and p.layout == torch.strided for p in parts)
-        and all(p.dtype == weight.dtype and p.shape[0] == first.shape[0] for p in parts)
-        and sum(p.shape[1] for p in parts) == weight.shape[1]
-        and (bias is None or bias.shape == weight.shape[:1])
-        and not torch.is_autocast_enabled("cpu")
+        first.shape[0] * weight.numel() >= _MIN_PRODUCTS[learning]
+        and _fit_together(parts, weight, bias)
         and (kernel := find_kernel("linear", first, among=("cpu",)))
     ):
-        if torch.is_grad_enabled():
+        if learning:
             return _Linear.apply(kernel, relu, bias, weight, *parts)
         return kernel.forward(parts, weight, bias, relu)
     out = F.linear(first if len(parts) == 1 else torch.cat(parts, dim=-1), weight, bias)
     return out.relu_() if relu else out
+
+
+def _fit_together(parts: list[Tensor], weight: Tensor, bias: Tensor | None) -> bool:
+    """Kernels check nothing. What is unusual or wrong is left to torch."""
+    rows, (width, inner) = parts[0].shape[:1], weight.shape
+    for part in parts:
+        if part.shape[:-1] != rows or part.layout != torch.strided or part.dtype != weight.dtype:
+            return False
+        inner -= part.shape[1]
+    usual_bias = bias is None or bias.shape == (width,)
+    return inner == 0 and usual_bias and not torch.is_autocast_enabled("cpu")
 
 
 class _Linear(torch.autograd.Function):
@@ -47,17 +57,42 @@ class _Linear(torch.autograd.Function):
     ) -> Tensor:
         out = kernel.forward(parts, weight, bias, relu)
         ctx.kernel = kernel
-        ctx.save_for_backward(out if relu else None, weight, *parts)
+        ctx.save_for_backward(weight, out if relu else None, *parts)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (out, weight, *parts), (_, _, needs_bias, *needs) = ctx.saved_tensors, ctx.needs_input_grad
-        if out is not None:
-            grad = torch.ops.aten.threshold_backward(grad, out, 0)
-        if torch.is_grad_enabled():  # a second derivative is wanted
-            widths = [part.shape[1] for part in parts]
-            grads = [grad.T @ torch.cat(parts, dim=1), *(grad @ weight).split(widths, dim=1)]
-        else:
-            grads = ctx.kernel.backward(grad, weight, parts, needs)
-        return None, None, grad.sum(0) if needs_bias else None, *grads
+        (weight, *by_row), needs = ctx.saved_tensors, ctx.needs_input_grad[2:]
+        kernel = None if torch.is_grad_enabled() else ctx.kernel  # it has no second derivative
+        if kernel is None or grad.numel() <= _CHUNK_VALUES:
+            return None, None, *_gradients(kernel, needs, weight, grad, *by_row)
+        return None, None, *_gradients_in_chunks(kernel, needs, weight, grad, *by_row)
+
+
+def _gradients(
+    kernel: Any, needs: Sequence[bool], weight: Tensor, grad: Any, out: Any, *parts: Any
+) -> list[Tensor | None]:
+    """Those of the bias, the weight and each part. `out` is the result, if it was rectified."""
+    if out is not None:
+        grad = torch.ops.aten.threshold_backward.default(grad, out, 0)
+    if kernel is None:
+        widths = [part.shape[1] for part in parts]
+        grads = [grad.T @ torch.cat(parts, dim=1), *(grad @ weight).split(widths, dim=1)]
+    else:
+        grads = kernel.backward(grad, weight, parts, needs[1:])
+    return [grad.sum(0) if needs[0] else None, *grads]
+
+
+def _gradients_in_chunks(
+    kernel: Any, needs: Sequence[bool], weight: Tensor, grad: Tensor, out: Any, *parts: Tensor
+) -> list[Tensor | None]:
+    summed = grad.new_zeros(len(weight)), torch.zeros_like(weight)
+    stacked = [empty(part, *part.shape) for part in parts]  # takes no memory until it is written
+    step = -(-_CHUNK_VALUES // len(weight))
+    for rows in (slice(first, first + step) for first in range(0, len(grad), step)):
+        chunk = (None if tensor is None else tensor[rows] for tensor in (grad, out, *parts))
+        totals = [*summed, *(whole[rows] for whole in stacked)]
+        for i, piece in enumerate(_gradients(kernel, needs, weight, *chunk)):
+            if piece is not None:
+                (totals[i].add_ if i < len(summed) else totals[i].copy_)(piece)
+    return [t if needed else None for t, needed in zip([*summed, *stacked], needs, strict=True)]

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from pyg_gnn.ops.backend import find_kernel
+from pyg_gnn.ops.backend import find_kernel, needs_grad
 from pyg_gnn.ops.csr import CSR
+from pyg_gnn.ops.memory import empty
 
 
 def relu_max(matrix: CSR, x: Tensor, active: Tensor | None = None) -> Tensor:
@@ -25,7 +26,7 @@ def relu_max(matrix: CSR, x: Tensor, active: Tensor | None = None) -> Tensor:
     if kernel is None:
         x = x.relu() if active is None else x.relu() * active[:, None]
         return first_max(x, matrix.row, matrix.col, matrix.num_rows)
-    if x.requires_grad and torch.is_grad_enabled():
+    if needs_grad(x):
         return _ReluMax.apply(x, matrix, active, kernel)
     return _forward(x, matrix, active, kernel, None)
 
@@ -44,7 +45,7 @@ def first_max(x: Tensor, row: Tensor, col: Tensor, num_rows: int) -> Tensor:
 def _forward(
     x: Tensor, matrix: CSR, active: Tensor | None, kernel: ModuleType, winner: Tensor | None
 ) -> Tensor:
-    out = x.new_empty(matrix.num_rows, x.shape[1])
+    out = empty(x, matrix.num_rows, x.shape[1])
     active = x.new_ones(x.shape[0], dtype=torch.bool) if active is None else active.contiguous()
     kernel.forward(matrix.rowptr, matrix.col, active, x.contiguous(), winner, out)
     return out
@@ -55,7 +56,7 @@ class _ReluMax(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, matrix: CSR, active: Tensor | None, kernel: ModuleType
     ) -> Tensor:
-        winner = x.new_empty(matrix.num_rows, x.shape[1], dtype=torch.int32)  # -1: the ReLU's zero
+        winner = empty(x, matrix.num_rows, x.shape[1]).view(torch.int32)
         out = _forward(x, matrix, active, kernel, winner)
         ctx.matrix, ctx.kernel = matrix, kernel
         ctx.save_for_backward(winner)
@@ -65,6 +66,6 @@ class _ReluMax(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (winner,), transposed = ctx.saved_tensors, ctx.matrix.T
-        grad_x = grad.new_empty(transposed.num_rows, grad.shape[1])
+        grad_x = empty(grad, transposed.num_rows, grad.shape[1])
         ctx.kernel.backward(transposed.rowptr, transposed.col, winner, grad.contiguous(), grad_x)
         return grad_x, None, None, None

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyg_gnn.ops.backend import find_kernel
+from pyg_gnn.ops.backend import find_kernel, needs_grad
 from pyg_gnn.ops.csr import CSR
+from pyg_gnn.ops.memory import empty
 
 
 def spmm(matrix: CSR, x: Tensor) -> Tensor:
@@ -18,7 +19,7 @@ def spmm(matrix: CSR, x: Tensor) -> Tensor:
     kernel = None if learned else find_kernel("spmm", x)
     if kernel is None:
         return _reference(matrix, x)
-    return (_Spmm.apply if torch.is_grad_enabled() else _forward)(x, matrix, kernel)
+    return _run(x, matrix, kernel)
 
 
 def _reference(matrix: CSR, x: Tensor) -> Tensor:
@@ -28,8 +29,10 @@ def _reference(matrix: CSR, x: Tensor) -> Tensor:
     return x.new_zeros(matrix.num_rows, x.shape[1]).index_add(0, matrix.row, messages)
 
 
-def _forward(x: Tensor, matrix: CSR, kernel: ModuleType) -> Tensor:
-    out = x.new_empty(matrix.num_rows, x.shape[1])
+def _run(x: Tensor, matrix: CSR, kernel: ModuleType) -> Tensor:
+    if needs_grad(x):
+        return _Spmm.apply(x, matrix, kernel)
+    out = empty(x, matrix.num_rows, x.shape[1])
     kernel.forward(matrix.rowptr, matrix.col, matrix.weight, x.contiguous(), out)
     return out
 
@@ -38,8 +41,8 @@ class _Spmm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, matrix: CSR, kernel: ModuleType) -> Tensor:
         ctx.matrix, ctx.kernel = matrix, kernel
-        return _forward(x, matrix, kernel)
+        return _run(x, matrix, kernel)  # gradients are off in here
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return _Spmm.apply(grad, ctx.matrix.T, ctx.kernel), None, None
+        return _run(grad, ctx.matrix.T, ctx.kernel), None, None

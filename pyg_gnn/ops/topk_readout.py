@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from pyg_gnn.ops.backend import find_kernel
+from pyg_gnn.ops.backend import find_kernel, needs_grad
+from pyg_gnn.ops.memory import empty
 from pyg_gnn.ops.relu_max import first_max
 
 
@@ -28,14 +29,13 @@ def topk_readout(
             f"expected x [nodes, channels], direction [channels] and active [nodes], got "
             f"{list(x.shape)}, {list(direction.shape)} and {list(active.shape)}"
         )
-    if ptr.is_cpu:  # on a GPU this would be a sync
-        bounds = ptr.numpy()
-        if bounds[0] != 0 or bounds[-1] != x.shape[0] or (bounds[1:] < bounds[:-1]).any():
-            raise ValueError(f"ptr must rise from 0 to the number of nodes, {x.shape[0]}")
     kernel = find_kernel("topk_readout", x)
     if kernel is None:
         return _reference(x, direction, ptr, active, ratio)
-    return _TopKReadout.apply(x, direction, ptr, active, float(ratio), kernel)
+    run: Any = _TopKReadout.apply if needs_grad(x, direction) else _forward
+    return run(
+        x.contiguous(), direction.contiguous(), ptr, active.contiguous(), float(ratio), kernel
+    )[:3]
 
 
 def top_nodes(score: Tensor, graph: Tensor, ratio: float) -> Tensor:
@@ -67,24 +67,23 @@ def _reference(
     return gated, kept, torch.cat([largest, mean], dim=1)
 
 
+def _forward(
+    x: Tensor, direction: Tensor, ptr: Tensor, active: Tensor, ratio: float, kernel: ModuleType
+) -> tuple[Tensor, ...]:
+    """The results, and then each node's score and each maximum's node."""
+    (num_nodes, channels), num_graphs = x.shape, ptr.shape[0] - 1
+    score, kept, gated = x.new_empty(num_nodes), torch.empty_like(active), empty(x, *x.shape)
+    readout = x.new_empty(num_graphs, 2 * channels)
+    winner = x.new_empty(num_graphs, channels, dtype=torch.int32)
+    kernel.forward(ptr, active, ratio, x, direction, score, kept, gated, readout, winner)
+    return gated, kept, readout, score, winner
+
+
 class _TopKReadout(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any,
-        x: Tensor,
-        direction: Tensor,
-        ptr: Tensor,
-        active: Tensor,
-        ratio: float,
-        kernel: ModuleType,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        x, direction, active = x.contiguous(), direction.contiguous(), active.contiguous()
-        (num_nodes, channels), num_graphs = x.shape, ptr.shape[0] - 1
-        score, kept, gated = x.new_empty(num_nodes), torch.empty_like(active), torch.empty_like(x)
-        readout = x.new_empty(num_graphs, 2 * channels)
-        winner = x.new_empty(num_graphs, channels, dtype=torch.int32)
-        kernel.forward(ptr, active, ratio, x, direction, score, kept, gated, readout, winner)
-        ctx.kernel = kernel
+    def forward(ctx: Any, x: Tensor, direction: Tensor, ptr: Tensor, *rest: Any) -> Any:
+        gated, kept, readout, score, winner = _forward(x, direction, ptr, *rest)
+        ctx.kernel = rest[-1]
         ctx.save_for_backward(ptr, kept, x, direction, score, winner)
         ctx.mark_non_differentiable(kept)
         return gated, kept, readout
@@ -94,8 +93,7 @@ class _TopKReadout(torch.autograd.Function):
     def backward(
         ctx: Any, grad_gated: Tensor, _: Tensor, grad_readout: Tensor
     ) -> tuple[Tensor | None, ...]:
-        ptr, kept, x, direction, score, winner = ctx.saved_tensors
-        grad_x, grad_logit = torch.empty_like(x), torch.empty_like(score)
-        grads = grad_gated.contiguous(), grad_readout.contiguous(), grad_x, grad_logit
-        ctx.kernel.backward(ptr, kept, x, direction, score, winner, *grads)
-        return grad_x, grad_logit @ x, None, None, None, None
+        grad_x = empty(grad_gated, *grad_gated.shape)
+        grads = grad_gated.contiguous(), grad_readout.contiguous(), grad_x
+        grad_direction = ctx.kernel.backward(*ctx.saved_tensors, *grads)
+        return grad_x, grad_direction, None, None, None, None

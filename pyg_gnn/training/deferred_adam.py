@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from pyg_gnn.nn import Embedding
+from pyg_gnn.ops.memory import zeros
 
 
 class DeferredAdam:
@@ -20,8 +21,7 @@ class DeferredAdam:
     def __init__(self, table: Embedding, kernel: ModuleType) -> None:
         self.table, self.kernel, self.steps = table, kernel, 0
         weight = table.weight
-        # NumPy's zeros are mapped lazily, so rows that are never touched take no memory.
-        self.mean, self.square = (torch.from_numpy(np.zeros(weight.shape, "f4")) for _ in range(2))
+        self.mean, self.square = (zeros(weight.device, *weight.shape) for _ in range(2))
         self.clock = torch.zeros(len(weight), 2, dtype=torch.int64)
         self._first = torch.zeros(len(weight), dtype=torch.int64)
         self._schedule = np.zeros((1024, 2), np.float32)

@@ -6,11 +6,12 @@ import torch_geometric.nn as pyg
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
+from torch_geometric import EdgeIndex
 from torch_geometric.explain import Explainer, GNNExplainer
 from torch_geometric.explain.algorithm.utils import set_masks
 
 from pyg_gnn.nn import GCNConv, SAGEConv, TopKPooling
-from pyg_gnn.ops import trace_backends
+from pyg_gnn.ops import trace_backends, use_backend
 
 LAYERS = {
     "gcn_conv": lambda: GCNConv(5, 8),
@@ -56,7 +57,7 @@ def test_fused_path_equals_propagate(name, graph):
     layer = LAYERS[name]().eval()
     with trace_backends() as ran:
         fused = output_and_gradients(layer, *graph)
-    assert ("group_rows", "cpu") in ran
+    assert ("adjacency", "cpu") in ran
     calls = []
     layer.register_message_forward_hook(lambda *_: calls.append(1))
     assert_close(fused, output_and_gradients(layer, *graph))
@@ -128,7 +129,7 @@ def test_topk_pooling_equals_pygs(graph, ratio, grouped):
     ours.load_state_dict(theirs.state_dict())
     args = x / 4, edges, torch.randn(edges.shape[1]), batch
     assert_close(ours(*args), theirs(*args))
-    assert "GateRows" in ours(*args)[0].grad_fn.name()
+    assert "TopKPool" in ours(*args)[0].grad_fn.name()
 
     def gradients(pool):
         x = args[0].clone().requires_grad_()
@@ -145,3 +146,22 @@ def test_topk_pooling_breaks_ties_by_index_in_any_precision(dtype):
     x = torch.ones(89, 2, dtype=dtype)
     kept = pool(x, torch.empty(2, 0, dtype=torch.long), batch=batch)[4]
     assert kept.tolist() == [*range(4), *range(5, 5 + 68)]
+
+
+@given(st.integers(0, 2**31), st.integers(0, 200), st.sampled_from([0.1, 0.8, 7]), st.booleans())
+def test_topk_pooling_equals_its_reference_on_ties_and_nan(seed, nodes, ratio, spoilt):
+    torch.manual_seed(seed)
+    rows = torch.randn(6, 40).index_fill(0, torch.tensor(0), -torch.nan if spoilt else 0) / 4
+    x, batch = rows[torch.randint(6, (nodes,))], torch.randint(9, (nodes,))
+    args = x, torch.randint(max(nodes, 1), (2, 2 * nodes)), torch.randn(2 * nodes, 3), batch
+    pool = TopKPooling(40, ratio)
+    with use_backend("reference"):
+        expected = pool(*args)
+    assert_close(pool(*args), expected, equal_nan=True)
+
+
+@pytest.mark.parametrize("make", [*LAYERS.values(), lambda: TopKPooling(5)])
+@pytest.mark.parametrize("wrap", [EdgeIndex, lambda edges: edges.T.contiguous().T])
+def test_edges_may_be_an_edge_index_object_or_strided(make, wrap):
+    layer, x, edges = make().eval(), torch.randn(4, 5), torch.tensor([[0, 3, 1], [1, 2, 2]])
+    assert_close(layer(x, wrap(edges)), layer(x, edges))

@@ -1,6 +1,7 @@
 """Each kernel against its reference, under signed random upstream gradients."""
 
 import math
+from importlib import import_module
 
 import pytest
 import torch
@@ -9,9 +10,12 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from pyg_gnn.ops import CSR, linear, relu_max, spmm, topk_readout, trace_backends, use_backend
+from pyg_gnn.ops.adjacency import adjacency
+from pyg_gnn.ops.memory import empty, zeros
+from pyg_gnn.ops.spans import spans
 
 seeds = st.integers(0, 2**31)
-channels = st.sampled_from([1, 7, 32, 130])
+channels = st.sampled_from([1, 7, 12, 32, 130])
 
 
 def run(backend, name, operator, *inputs):
@@ -49,10 +53,46 @@ def test_group_rows(seed, rows, cols, entries, weighted):
     assert_close(build("cpu"), build("reference"))
 
 
+@pytest.mark.parametrize("norm", [None, "mean", "symmetric"])
+@given(seeds, st.integers(1, 12), st.integers(0, 3), st.integers(0, 60), st.booleans())
+def test_adjacency(norm, seed, targets, more_sources, entries, loops):
+    torch.manual_seed(seed)
+    shape = targets, targets + more_sources * (norm != "symmetric")
+    edges = torch.stack([torch.randint(size, (entries,)) for size in reversed(shape)], dim=1).T
+
+    def dense(backend):
+        with use_backend(backend), trace_backends() as ran:
+            matrix = spmm(adjacency(edges, shape, loops=loops, norm=norm), torch.eye(shape[1]))
+        assert ("adjacency", backend) in ran
+        return matrix > 0 if loops and norm is None else matrix
+
+    assert_close(dense("cpu"), dense("reference"))
+
+
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=6), st.lists(st.integers(0, 30)))
+def test_spans(sizes, picks):
+    ptr, index = torch.tensor([0, *sizes]).cumsum(0), torch.tensor(picks).long() % len(sizes)
+    with use_backend("reference"):
+        expected = spans(ptr, index)
+    assert_close(spans(ptr, index), expected)
+    assert expected[2].tolist() == [k for i in index for k in range(ptr[i], ptr[i + 1])]
+    for outside in (-1, len(sizes)):
+        with pytest.raises(IndexError):
+            spans(ptr, torch.tensor([outside]))
+
+
+def test_large_tensors_begin_on_a_cache_line():
+    for tensor in (empty(torch.ones(1), 4099, 1024), zeros(torch.device("cpu"), 4099, 1024)):
+        assert (tensor.shape, tensor.data_ptr() % 64) == ((4099, 1024), 0)
+    assert not tensor.any()
+
+
 @pytest.mark.parametrize("pair", [(3, 0), (0, 3), (-1, 0), (0, -1)])
 def test_an_entry_outside_the_matrix_is_refused(pair):
     with pytest.raises(IndexError, match="does not exist"):
         CSR.from_pairs(*torch.tensor([pair]).T, None, (3, 3))
+    with pytest.raises(IndexError, match="does not exist"):
+        adjacency(torch.tensor([pair]).T, (3, 3), loops=True, norm="mean")
 
 
 @given(seeds, st.integers(1, 12), st.integers(1, 12), st.integers(0, 90), channels, st.booleans())
@@ -123,11 +163,13 @@ def test_topk_keeps_the_exact_share_and_the_first_of_equals(kernels):
     st.sampled_from([64, 192, 70]),
     st.sampled_from([0.0, 0.2, 1.0]),
     st.booleans(),
+    st.sampled_from([50_000, 1 << 20]),
 )
-def test_linear(monkeypatch, onednn, seed, widths, out, density, relu):
+def test_linear(monkeypatch, onednn, seed, widths, out, density, relu, chunk):
+    monkeypatch.setattr(import_module("pyg_gnn.ops.linear"), "_CHUNK_VALUES", chunk)
     monkeypatch.setattr("pyg_gnn.ops.cpu.linear.ONEDNN", onednn)
     torch.manual_seed(seed)
-    rows = 1025 + seed % 200
+    rows = 2049 + seed % 200
     # Whole numbers sum exactly in any order, so both sides rectify the same values.
     parts = [torch.randint(-3, 4, (rows, w)) * (torch.rand(rows, w) < density) for w in widths]
     weight, bias = torch.randint(-3, 4, (out, sum(widths))), torch.randint(-30, 4, (out,))
@@ -142,7 +184,7 @@ def test_linear(monkeypatch, onednn, seed, widths, out, density, relu):
 def test_linear_has_a_second_derivative():
     def slope(backend):
         torch.manual_seed(0)
-        x, weight = (torch.randn(n, 64).relu().requires_grad_() for n in (2000, 64))
+        x, weight = (torch.randn(n, 64).relu().requires_grad_() for n in (2100, 64))
         with use_backend(backend):
             (grad,) = torch.autograd.grad(linear(x, weight).sin().sum(), x, create_graph=True)
         return torch.autograd.grad(grad.square().mean(), weight)
@@ -152,7 +194,7 @@ def test_linear_has_a_second_derivative():
 
 def test_linear_skips_zeros():
     weight = torch.ones(64, 64).index_fill(1, torch.tensor(0), torch.inf).requires_grad_()
-    x = torch.eye(64)[[1] * 2000]  # a library would multiply the infinity by zero
+    x = torch.eye(64)[[1] * 2100]  # a library would multiply the infinity by zero
     assert linear(x, weight).eq(1).all()
 
 

@@ -7,26 +7,24 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+from numba.extending import register_jitable
 from torch import Tensor
 
 from pyg_gnn.progress import working
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
-    "cache": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract"},
+    "no_cfunc_wrapper": True,
 }
-serial = numba.njit(**_OPTIONS)
-parallel = numba.njit(parallel=True, **_OPTIONS)
+serial = numba.njit(cache=True, **_OPTIONS)
+parallel = numba.njit(cache=True, parallel=True, **_OPTIONS)
+inner = register_jitable(_nrt=False, **_OPTIONS)  # called by kernels alone, and cannot allocate
 
 # Without OpenMP, Numba uses a pool that two Python threads must not enter together.
 _lock = threading.Lock()
 _pool = threading.local()
-
-# glibc hands freed memory back to the system, to be faulted in again at the next step, until it has
-# once freed a large block (see M_MMAP_THRESHOLD in mallopt(3)). That cost a fifth of a step.
-np.empty(31 << 20, np.uint8)
 
 
 def launch(kernel: Any, *args: Any) -> Any:
@@ -48,15 +46,6 @@ def as_arrays(*args: Any) -> list[Any]:
     ]
 
 
-@serial
-def first_row(rowptr: np.ndarray, part: int, parts: int) -> int:
-    """Where `part` begins, if rows and entries together are shared evenly: hubs count in full."""
-    low, high = 0, len(rowptr) - 1
-    goal = (high + rowptr[high]) * np.int64(part) // parts
-    while low < high:
-        middle = (low + high) // 2
-        if middle + rowptr[middle] < goal:
-            low = middle + 1
-        else:
-            high = middle
-    return low
+def sums_by_thread(*shape: int) -> np.ndarray:
+    """Zeros for each part of a `parallel` kernel to add to."""
+    return np.zeros((torch.get_num_threads(), *shape), np.float32)

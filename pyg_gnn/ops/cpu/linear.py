@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gnn.ops.cpu.launch import as_arrays, launch
+from pyg_gnn.ops.cpu.launch import as_arrays, launch, sums_by_thread
 from pyg_gnn.ops.cpu.simd import LANES
 from pyg_gnn.ops.cpu.sparse_products import density, outer, product
+from pyg_gnn.ops.memory import empty
 
 # torch defaults to MKL, which leaves AVX-512 unused on AMD processors; oneDNN does not.
 ONEDNN = (
@@ -23,13 +24,15 @@ def forward(parts: Sequence[Tensor], weight: Tensor, bias: Tensor | None, relu: 
     (width, inner), (matrix,) = weight.shape, as_arrays(weight.contiguous())
     out, end = None, inner
     for part in reversed(parts):
-        start = end - part.shape[1]
-        (a,), rectify = as_arrays(part.contiguous()), relu and start == 0
+        (a,) = as_arrays(part.contiguous())
+        start = end - a.shape[1]
+        rectify = relu and start == 0
         if width % LANES or not _is_sparse(a, matrix):
-            out = _library_product(part, weight[:, start:end].T, bias if out is None else out)
+            block = torch.from_numpy(matrix[:, start:end].T)
+            out = _library_product(part, block, bias if out is None else out)
             out = out.relu_() if rectify else out
         else:
-            fresh, out = out is None, part.new_empty(len(a), width) if out is None else out
+            fresh, out = out is None, empty(part, len(a), width) if out is None else out
             first = np.zeros(width, np.float32) if bias is None else bias.contiguous()
             launch(product, a, matrix.ravel()[start:], 1, inner, first, fresh, rectify, out)
         end = start
@@ -43,23 +46,23 @@ def backward(
     grad, inner = grad.contiguous(), weight.shape[1]
     a, matrix = as_arrays(grad, weight.contiguous())
     sparse, start, grads = _is_sparse(a, matrix), 0, []
-    sums = np.zeros((torch.get_num_threads() if sparse else 1, *matrix.shape), np.float32)
+    sums = sums_by_thread(*matrix.shape) if sparse else np.empty((1, *matrix.shape), np.float32)
     for part, needed in zip(parts, needs[1:], strict=True):
         end, out = start + part.shape[1], None
         if sparse and part.shape[1] % LANES == 0:
             if needs[0]:
                 launch(outer, a, part.contiguous(), start, sums)
             if needed:
-                out, zeros = grad.new_empty(part.shape), np.zeros(end - start, np.float32)
+                out, zeros = empty(grad, *part.shape), np.zeros(end - start, np.float32)
                 launch(product, a, matrix.ravel()[start:], inner, 1, zeros, True, False, out)
         else:
             if needs[0]:
                 sums[0, :, start:end] = _library_product(grad.T, part, None).numpy()
             if needed:
-                out = _library_product(grad, weight[:, start:end], None)
+                out = _library_product(grad, torch.from_numpy(matrix[:, start:end]), None)
         grads.append(out)
         start = end
-    return [torch.from_numpy(sums.sum(0)) if needs[0] else None, *grads]
+    return [torch.from_numpy(sums.sum(0) if sparse else sums[0]) if needs[0] else None, *grads]
 
 
 def _is_sparse(a: np.ndarray, weight: np.ndarray) -> bool:
@@ -71,6 +74,7 @@ def _library_product(a: Tensor, b: Tensor, start: Tensor | None) -> Tensor:
     if ONEDNN:
         out = torch.ops.mkldnn._linear_pointwise(a, b.T.contiguous(), None, "none", [], "")
         return out if start is None else out.add_(start)
-    if start is None:
-        return a @ b
-    return start.addmm_(a, b) if start.dim() == 2 else start.addmm(a, b)
+    if start is not None and start.dim() == 2:
+        return start.addmm_(a, b)
+    out = empty(a, a.shape[0], b.shape[1])
+    return torch.mm(a, b, out=out) if start is None else torch.addmm(start, a, b, out=out)

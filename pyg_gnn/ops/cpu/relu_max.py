@@ -1,10 +1,18 @@
+"""So many `lanes` of a row at a time, in registers; the last tile may overlap the one before.
+
+A winner is one more than its node, and zero where the ReLU's own zero won.
+"""
+
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numba import prange
 from torch import Tensor
 
-from pyg_gnn.ops.cpu.launch import first_row, launch, parallel
+from pyg_gnn.ops.cpu.launch import inner, launch, parallel
+from pyg_gnn.ops.cpu.rows import look_ahead, share_of_rows
+from pyg_gnn.ops.cpu.simd import larger, load_like, new_holder, store, zeros
 
 _NO_WINNERS = np.empty((0, 0), np.int32)  # None would be a second kernel to compile
 
@@ -19,28 +27,45 @@ def _forward(
     out: np.ndarray,
     parts: int,
 ) -> None:
-    channels = x.shape[1]
     for part in prange(parts):
-        for i in range(first_row(rowptr, part, parts), first_row(rowptr, part + 1, parts)):
-            for c in range(channels):
-                out[i, c] = 0
+        first, last = share_of_rows(rowptr, part, parts)
+        if x.shape[1] >= 32:
+            _max_rows(zeros(32), 32, first, last, rowptr, col, active, x, winner, out)
+        elif x.shape[1] >= 8:
+            _max_rows(zeros(8), 8, first, last, rowptr, col, active, x, winner, out)
+        else:
+            _max_rows(zeros(1), 1, first, last, rowptr, col, active, x, winner, out)
+
+
+@inner
+def _max_rows(
+    zero: Any,
+    lanes: int,
+    first: int,
+    last: int,
+    rowptr: np.ndarray,
+    col: np.ndarray,
+    active: np.ndarray,
+    x: np.ndarray,
+    winner: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    channels, index = x.shape[1], np.uint64
+    for i in range(first, last):
+        start, end = rowptr[i], rowptr[i + 1]
+        for tile in range(0, channels, lanes):
+            c, best, holder = min(tile, channels - lanes), zero, zero
+            for e in range(start, end):
+                look_ahead(x, col, e, c, lanes)
+                j = col[index(e)]
+                if active[index(j)]:
+                    value = load_like(x, j * channels + c, zero)
+                    if len(winner):
+                        holder = new_holder(holder, best, np.int32(j + 1), value)
+                    best = larger(best, value)
+            store(out, i * channels + c, best)
             if len(winner):
-                for c in range(channels):
-                    winner[i, c] = -1
-            for e in range(rowptr[i], rowptr[i + 1]):
-                j = np.int32(col[e])
-                if not active[j]:
-                    continue
-                if not len(winner):  # no gradient is wanted
-                    for c in range(channels):
-                        value, best = x[j, c], out[i, c]
-                        out[i, c] = value if (value > best) | (value != value) else best
-                    continue
-                for c in range(channels):
-                    value, best, holder = x[j, c], out[i, c], winner[i, c]
-                    wins = (value > best) | ((value == best) & (j < holder)) | (value != value)
-                    out[i, c] = value if wins else best
-                    winner[i, c] = j if wins else holder
+                store(winner, i * channels + c, holder)
 
 
 @parallel
@@ -54,7 +79,7 @@ def _backward(
 ) -> None:
     channels = grad.shape[1]
     for part in prange(parts):
-        for j in range(first_row(rowptr, part, parts), first_row(rowptr, part + 1, parts)):
+        for j in range(*share_of_rows(rowptr, part, parts)):
             for c in range(channels):
                 grad_x[j, c] = 0
             for e in range(rowptr[j], rowptr[j + 1]):
@@ -63,7 +88,7 @@ def _backward(
                     continue
                 for c in range(channels):
                     share = grad[i, c]
-                    grad_x[j, c] += share if winner[i, c] == np.int32(j) else np.float32(0)
+                    grad_x[j, c] += share if winner[i, c] == np.int32(j + 1) else np.float32(0)
 
 
 def forward(

@@ -5,11 +5,12 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from pyg_gnn.ops.cpu.launch import as_arrays, first_row, launch, parallel, serial
+from pyg_gnn.ops.cpu.launch import as_arrays, inner, launch, parallel, serial
+from pyg_gnn.ops.cpu.rows import share_of_rows
 from pyg_gnn.ops.cpu.simd import prefetch
 from pyg_gnn.ops.sample_neighbors import STRIDE, scramble
 
-_scramble = serial(scramble)
+_scramble = inner(scramble)
 _AHEAD = 16  # how early a random read is announced
 
 
@@ -25,7 +26,7 @@ def _fill(
     parts: int,
 ) -> None:
     for part in prange(parts):
-        first, last = first_row(out_rowptr, part, parts), first_row(out_rowptr, part + 1, parts)
+        first, last = share_of_rows(out_rowptr, part, parts)
         # Positions first, -1 for the node itself. Then the reads, whose cache misses can overlap.
         for row in range(first, last):
             node, begin = nodes[row], out_rowptr[row] + 1
@@ -79,12 +80,12 @@ def _renumber(
     return count
 
 
-@serial
+@inner
 def _home(slots: np.ndarray, node: int) -> int:
     return (node * 0x9E3779B1 & 0xFFFFFFFF) * len(slots) >> 32  # Fibonacci hashing
 
 
-@serial
+@inner
 def _find(slots: np.ndarray, node: int) -> int:
     slot = _home(slots, node)
     while (slots[slot] >= 0) & (slots[slot] >> 32 != node):

@@ -12,6 +12,7 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 LANES = 64
+_INT = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
@@ -34,6 +35,16 @@ intrinsic: Any = extending.intrinsic  # its type hints keep the first parameter,
 def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     return builder.bitcast(builder.gep(data, [args[1]]), kind.as_pointer())
+
+
+def _in_each_lane(builder: Any, value: Any, count: int) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, count)(None))
+
+
+def _beats(builder: Any, value: Any, best: Any) -> Any:
+    is_nan = builder.fcmp_unordered("uno", value, value)
+    return builder.or_(builder.fcmp_ordered(">", value, best), is_nan)
 
 
 @intrinsic
@@ -64,7 +75,7 @@ def zeros(_: Any, count: Any) -> Any:
 @intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # to read, for all caches, data
+        flags = [_INT(flag) for flag in (0, 3, 1)]  # to read, for all caches, data
         values = [_address(context, builder, signature, args, ir.IntType(8)), *flags]
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
         builder.call(
@@ -88,8 +99,7 @@ def add_scaled(_: Any, total: Any, scale: Any, value: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector, count = total.vector, total.vector.count
-        first = builder.insert_element(vector(None), args[1], ir.IntType(32)(0))
-        scales = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), count)(None))
+        scales = _in_each_lane(builder, args[1], count)
         kind = ir.FunctionType(vector, [vector] * 3)
         fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{count}f32")
         return builder.call(fused, [scales, args[2], args[0]])
@@ -105,6 +115,31 @@ def at_least(_: Any, value: Any, floor: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", *args), args[1], args[0])
 
     return _lanes(_lanes, _lanes), emit
+
+
+@intrinsic
+def larger(_: Any, best: Any, value: Any) -> Any:
+    """The larger of the two in each lane; a NaN in either stays."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(_beats(builder, args[1], args[0]), args[1], args[0])
+
+    return best(best, best), emit
+
+
+@intrinsic
+def new_holder(_: Any, holder: Any, best: Any, name: Any, value: Any) -> Any:
+    """`holder`, whose lanes are int32, with `name` where `value` wins. The lower wins a tie."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        names = _in_each_lane(builder, args[2], holder.vector.count)
+        holders = builder.bitcast(args[0], names.type)
+        tied = builder.fcmp_ordered("==", args[3], args[1])
+        tied = builder.and_(tied, builder.icmp_signed("<", names, holders))
+        wins = builder.or_(_beats(builder, args[3], args[1]), tied)
+        return builder.bitcast(builder.select(wins, names, holders), holder.vector)
+
+    return holder(holder, holder, types.int32, holder), emit
 
 
 @intrinsic

@@ -4,11 +4,9 @@ from typing import Any
 import numpy as np
 from numba import prange
 
-from pyg_gnn.ops.cpu.launch import first_row, launch, parallel, serial
-from pyg_gnn.ops.cpu.simd import add_scaled, load_like, prefetch, store, zeros
-
-_CACHED_VALUES = 1 << 21  # a larger table's rows come from memory, so they are asked for early
-_AHEAD = 16  # entries
+from pyg_gnn.ops.cpu.launch import inner, launch, parallel
+from pyg_gnn.ops.cpu.rows import look_ahead, share_of_rows
+from pyg_gnn.ops.cpu.simd import add_scaled, load_like, store, zeros
 
 
 @parallel
@@ -22,7 +20,7 @@ def _forward(
 ) -> None:
     channels = x.shape[1]
     for part in prange(parts):
-        first, last = first_row(rowptr, part, parts), first_row(rowptr, part + 1, parts)
+        first, last = share_of_rows(rowptr, part, parts)
         if channels >= 64:
             _sum_rows(zeros(64), 64, first, last, rowptr, col, weight, x, out)
         elif channels >= 16:
@@ -33,7 +31,7 @@ def _forward(
             _sum_rows(zeros(1), 1, first, last, rowptr, col, weight, x, out)
 
 
-@serial
+@inner
 def _sum_rows(
     zero: Any,
     lanes: int,
@@ -47,16 +45,12 @@ def _sum_rows(
 ) -> None:
     """So many `lanes` of a row at a time, summed in registers. The last tile may overlap."""
     channels, index = x.shape[1], np.uint64  # an unsigned index spares the test for wrapping
-    ahead = len(col) - _AHEAD if x.size > _CACHED_VALUES else 0
     for i in range(first, last):
         start, end = rowptr[i], rowptr[i + 1]
         for tile in range(0, channels, lanes):
             c, total = min(tile, channels - lanes), zero
             for e in range(start, end):
-                if e < ahead:
-                    coming = col[index(e + _AHEAD)] * channels + c
-                    for line in range(0, lanes + 15, 16):
-                        prefetch(x, coming + line)
+                look_ahead(x, col, e, c, lanes)
                 w = np.float32(1) if weight is None else weight[index(e)]
                 total = add_scaled(total, w, load_like(x, col[index(e)] * channels + c, zero))
             store(out, i * channels + c, total)

@@ -1,40 +1,35 @@
-import math
-from functools import partial
-
 import numpy as np
+import torch
 from numba import prange
+from torch import Tensor
 
-from pyg_gnn.ops.cpu.launch import first_row, launch, parallel, serial
-
-
-@serial
-def _sort_key(bits: np.int32) -> int:
-    """An integer that sorts as the float32 with these bits does."""
-    return int(bits) if bits >= 0 else -int(bits & 0x7FFFFFFF)
+from pyg_gnn.ops.cpu.gating import quota_of, score_of, sort_key, through_gate
+from pyg_gnn.ops.cpu.launch import inner, launch, parallel, serial, sums_by_thread
+from pyg_gnn.ops.cpu.rows import share_of_rows
 
 
-@serial
-def _select(bits: np.ndarray, active: np.ndarray, ratio: float, kept: np.ndarray) -> int:
+@inner
+def _select(score: np.ndarray, active: np.ndarray, ratio: float, kept: np.ndarray) -> int:
     """Mark one graph's best nodes, and count them. Bisects for the last score kept: no sort."""
     size = 0
     for i in range(len(active)):
         kept[i] = active[i]
         size += active[i]
-    quota = math.ceil(np.float32(ratio) * np.float32(size)) if ratio < 1 else int(ratio)
-    if quota >= size:
+    quota = quota_of(size, ratio)
+    if quota == size:
         return size
     low, high, ties = -(1 << 31), 1 << 31, quota
-    while low < high:  # the least key that fewer than `quota` nodes exceed
+    while low < high:  # a key that `quota` nodes exceed, or else the least that fewer do
         middle, above = (low + high) >> 1, 0
         for i in range(len(active)):
-            above += active[i] & (_sort_key(bits[i]) > middle)
-        if above < quota:
+            above += active[i] & (sort_key(score[i]) > middle)
+        if above <= quota:
             high, ties = middle, quota - above
-        else:
-            low = middle + 1
+        if above >= quota:
+            low = min(middle + 1, high)
     for i in range(len(active)):
-        if active[i] and _sort_key(bits[i]) <= low:
-            kept[i] = _sort_key(bits[i]) == low and ties > 0
+        if active[i] and sort_key(score[i]) <= low:
+            kept[i] = sort_key(score[i]) == low and ties > 0
             ties -= kept[i]
     return quota
 
@@ -55,15 +50,11 @@ def _forward(
 ) -> None:
     channels = x.shape[1]
     for part in prange(parts):
-        for g in range(first_row(ptr, part, parts), first_row(ptr, part + 1, parts)):
+        for g in range(*share_of_rows(ptr, part, parts)):
             start, end = ptr[g], ptr[g + 1]
             for i in range(start, end):
-                logit = np.float32(0)
-                for c in range(channels):
-                    logit += x[i, c] * direction[c]
-                score[i] = np.tanh(logit)
-            bits = score[start:end].view(np.int32)
-            count = _select(bits, active[start:end], ratio, kept[start:end])
+                score[i] = score_of(x, i, direction)
+            count = _select(score[start:end], active[start:end], ratio, kept[start:end])
             share = np.float32(1 / max(count, 1))
             largest, mean = readout[g, :channels], readout[g, channels:]
             for c in range(channels):
@@ -94,35 +85,44 @@ def _backward(
     grad_gated: np.ndarray,
     grad_readout: np.ndarray,
     grad_x: np.ndarray,
-    grad_logit: np.ndarray,
+    sums: np.ndarray,
     parts: int,
 ) -> None:
     channels = x.shape[1]
     for part in prange(parts):
-        for g in range(first_row(ptr, part, parts), first_row(ptr, part + 1, parts)):
+        for g in range(*share_of_rows(ptr, part, parts)):
             count = 0
             for i in range(ptr[g], ptr[g + 1]):
                 count += kept[i]
             share = np.float32(1 / max(count, 1))
-            grad_largest, grad_mean = grad_readout[g, :channels], grad_readout[g, channels:]
             for i in range(ptr[g], ptr[g + 1]):
                 if not kept[i]:
-                    grad_logit[i] = 0
                     for c in range(channels):
                         grad_x[i, c] = 0
                     continue
-                gate, grad_gate = score[i], np.float32(0)
                 for c in range(channels):
-                    won = grad_largest[c]
-                    total = grad_gated[i, c] + grad_mean[c] * share
-                    total += won if winner[g, c] == np.int32(i) else np.float32(0)
-                    grad_x[i, c] = total * gate
-                    grad_gate += total * x[i, c]
-                slope = grad_gate * (np.float32(1) - gate * gate)
-                grad_logit[i] = slope
-                for c in range(channels):
-                    grad_x[i, c] += slope * direction[c]
+                    won = grad_readout[g, c]
+                    total = grad_gated[i, c] + grad_readout[g, channels + c] * share
+                    grad_x[i, c] = total + (won if winner[g, c] == np.int32(i) else np.float32(0))
+                through_gate(x[i], direction, score[i], np.float32(0), grad_x[i], sums[part])
 
 
-forward = partial(launch, _forward)
-backward = partial(launch, _backward)
+@serial
+def _covers(ptr: np.ndarray, num_nodes: int) -> bool:
+    rises = len(ptr) > 0 and ptr[0] == 0 and ptr[-1] == num_nodes
+    for g in range(1, len(ptr)):
+        rises &= ptr[g - 1] <= ptr[g]
+    return rises
+
+
+def forward(ptr: Tensor, active: Tensor, *rest: Tensor | float) -> None:
+    if not _covers(bounds := ptr.numpy(), active.shape[0]):
+        raise ValueError(f"ptr must rise from 0 to the number of nodes, {active.shape[0]}")
+    launch(_forward, bounds, active, *rest)
+
+
+def backward(ptr: Tensor, kept: Tensor, x: Tensor, *rest: Tensor) -> Tensor:
+    """Returns the gradient of the direction."""
+    sums = sums_by_thread(x.shape[1])
+    launch(_backward, ptr, kept, x, *rest, sums)
+    return torch.from_numpy(sums.sum(0))

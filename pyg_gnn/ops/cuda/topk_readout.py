@@ -15,8 +15,11 @@ def forward(ptr: Tensor, active: Tensor, ratio: float, x: Tensor, *rest: Tensor)
     _launch(_forward, ptr, x, ptr, active, ratio, x, *rest)
 
 
-def backward(ptr: Tensor, kept: Tensor, x: Tensor, *rest: Tensor) -> None:
-    _launch(_backward, ptr, x, ptr, kept, x, *rest)
+def backward(ptr: Tensor, kept: Tensor, x: Tensor, *rest: Tensor) -> Tensor:
+    """Returns the gradient of the direction."""
+    grad_logit = x.new_empty(x.shape[0])
+    _launch(_backward, ptr, x, ptr, kept, x, *rest, grad_logit)
+    return grad_logit @ x
 
 
 def _launch(kernel: Any, ptr: Tensor, x: Tensor, *args: Any) -> None:

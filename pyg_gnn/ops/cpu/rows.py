@@ -1,0 +1,37 @@
+"""Walking the rows of a CSR matrix: each thread's share, and reads that are asked for early."""
+
+import numpy as np
+
+from pyg_gnn.ops.cpu.launch import inner
+from pyg_gnn.ops.cpu.simd import prefetch
+
+_CACHED_VALUES = 1 << 21  # a larger table's rows come from memory
+_AHEAD = 16  # entries
+
+
+@inner
+def share_of_rows(rowptr: np.ndarray, part: int, parts: int) -> tuple[int, int]:
+    """Rows and entries together are shared evenly, so hubs count in full."""
+    return _first_row(rowptr, int(part), parts), _first_row(rowptr, int(part) + 1, parts)
+
+
+@inner
+def _first_row(rowptr: np.ndarray, part: int, parts: int) -> int:
+    low, high = 0, len(rowptr) - 1
+    goal = (high + rowptr[high]) * np.int64(part) // parts
+    while low < high:
+        middle = (low + high) // 2
+        if middle + rowptr[middle] < goal:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inner
+def look_ahead(x: np.ndarray, col: np.ndarray, entry: int, channel: int, lanes: int) -> None:
+    """Announce the `lanes` from `channel` of the row of `x` that a later entry names."""
+    if x.size > _CACHED_VALUES and entry + _AHEAD < len(col):
+        coming = col[np.uint64(entry + _AHEAD)] * x.shape[1] + channel
+        for line in range(0, lanes + 15, 16):
+            prefetch(x, coming + line)
