@@ -9,10 +9,8 @@ import torch
 from torch_geometric.data import Data, Dataset
 from torch_geometric.loader import DataLoader
 
-from pyg_gnn.datasets.session_dataset import SessionDataset
 from pyg_gnn.errors import InputError
-from pyg_gnn.loaders.base import Loader
-from pyg_gnn.loaders.session_loader import SessionLoader
+from pyg_gnn.loaders import GraphLoader, Loader, SessionLoader
 
 
 @dataclass(frozen=True)
@@ -55,14 +53,21 @@ def as_batches(
     """A data set gets a loader. One graph is one batch, in which the nodes in `mask` count."""
     if isinstance(data, ForeignBatches):
         return data
-    if isinstance(data, SessionDataset) and data.transform is None:
-        data = SessionLoader(data, batch_size, shuffle=shuffle)
     if isinstance(data, Loader):
         return data.to(device)
-    if isinstance(data, Dataset) and len(data) == 1 and mask in data[0]:
-        data = data[0]
+    if (graph := masked_graph(data, mask)) is not None:
+        data = graph
     if isinstance(data, Data):
-        data = [copy.copy(data).to(device)]  # moved once, not every epoch
-    elif isinstance(data, Dataset) or (isinstance(data, list) and data and type(data[0]) is Data):
-        data = DataLoader(data, batch_size, shuffle=shuffle)
+        return ForeignBatches([copy.copy(data).to(device)], device, mask)  # not moved every epoch
+    for kind in (SessionLoader, GraphLoader):
+        if kind.accepts(data) and len(data) and not {mask, "train_mask"} & set(data[0].keys()):
+            return kind(data, batch_size, shuffle).to(device)
+    if isinstance(data, Dataset) or (isinstance(data, list) and data and type(data[0]) is Data):
+        data = DataLoader(data, batch_size, shuffle=shuffle and len(data) > 0)
     return ForeignBatches(data, device, mask)
+
+
+def masked_graph(data: Any, mask: str) -> Data | None:
+    """The graph that `data` is, or holds alone, if it has `mask`."""
+    graph = data[0] if isinstance(data, Dataset) and len(data) == 1 else data
+    return graph if isinstance(graph, Data) and mask in graph else None

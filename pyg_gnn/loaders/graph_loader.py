@@ -1,0 +1,125 @@
+"""Batches of small graphs by index arithmetic on flat arrays, with no Python object per graph."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Batch, Data, InMemoryDataset
+
+from pyg_gnn.loaders.base import Loader, has_room
+from pyg_gnn.ops.spans import spans
+
+Span = tuple[Tensor, Tensor, Tensor]  # what `spans` returns
+
+_DATA_BATCH = type(Batch())
+
+
+class GraphLoader(Loader):
+    """Yields the `Batch` objects that PyG's `DataLoader` would, for graphs that it `accepts`.
+
+    The arrays live on the device if they fit there; otherwise batches are made on the host.
+    """
+
+    def __init__(
+        self,
+        dataset: InMemoryDataset | Sequence[Data],
+        batch_size: int = 1024,
+        shuffle: bool = False,
+    ) -> None:
+        if not self.accepts(dataset):
+            raise ValueError(
+                "expected an InMemoryDataset without a transform, or a list of Data, that has an x "
+                "and holds only dense tensors: use PyG's DataLoader for anything else"
+            )
+        index, self._fields, slices = self._unpack(dataset)
+        super().__init__(index, batch_size, shuffle)
+        # Fields with equal offsets, such as those of the nodes, go by the name of the first.
+        self._ptrs = {"x": slices["x"]}
+        self._kinds = {name: self._kind_of(name, ptr) for name, ptr in slices.items()}
+        self.to(self._fields["x"].device)
+
+    @staticmethod
+    def accepts(dataset: Any) -> bool:
+        if isinstance(dataset, list):
+            keys = {frozenset(graph.keys()) if _is_plain(graph) else None for graph in dataset}
+            return len(dataset) > 1 and len(keys) == 1 and None not in keys
+        return (
+            isinstance(dataset, InMemoryDataset)
+            and dataset.transform is None
+            and dataset.slices is not None
+            and all(_inherits(dataset, name) for name in ("get", "len", "__getitem__"))
+            and _is_plain(dataset._data)
+        )
+
+    def to(self, device: torch.device | str) -> Self:
+        super().to(device)
+        home = self.device if has_room(self.device, *self._fields.values()) else "cpu"
+        self._fields = {name: array.to(home) for name, array in self._fields.items()}
+        self._ptrs = {name: ptr.to(home) for name, ptr in self._ptrs.items()}
+        return self
+
+    def collate(self, index: Tensor) -> Batch:
+        index = index.to(self._ptrs["x"].device)
+        joined = {kind: spans(ptr, index) for kind, ptr in self._ptrs.items()}
+        batch = self._batch(index, joined)
+        # What `to_data_list` and indexing need to take the batch apart.
+        steps, starts = torch.arange(index.shape[0] + 1), joined["x"][0][:-1]
+        slices = {n: joined[kind][0] if kind else steps for n, kind in self._kinds.items()}
+        shifts = {n: starts if _names_nodes(n) else torch.zeros_like(starts) for n in slices}
+        batch._slice_dict, batch._inc_dict = slices, shifts
+        return batch if index.device.type == self.device.type else batch.to(self.device)
+
+    def _unpack(self, dataset: Any) -> tuple[Tensor, dict[str, Tensor], dict[str, Any]]:
+        """The graphs' positions, the arrays, and each array's offsets: None for a row a graph."""
+        if isinstance(dataset, list):
+            (data, slices), index = InMemoryDataset.collate(dataset), range(len(dataset))
+        else:
+            data, slices, index = dataset._data, dataset.slices, dataset.indices()
+        return torch.as_tensor(index, dtype=torch.int64), data.to_dict(), slices
+
+    def _kind_of(self, name: str, ptr: Tensor | None) -> str | None:
+        if ptr is None:
+            return None
+        alike = (kind for kind, known in self._ptrs.items() if known is ptr or known.equal(ptr))
+        kind = name if _names_nodes(name) else next(alike, name)
+        self._ptrs.setdefault(kind, ptr)
+        return kind
+
+    def _batch(self, index: Tensor, joined: dict[str, Span]) -> Batch:
+        ptr, owner, _ = joined["x"]
+        # PyG's metaclass would make a class and read a signature for every batch.
+        batch = type.__call__(_DATA_BATCH)
+        for name, kind in self._kinds.items():
+            _, graph, source = joined[kind] if kind else (None, index, index)
+            if _names_nodes(name):
+                values = self._take(name, -1, source)
+                batch[name] = values + ptr.index_select(0, graph).to(values.dtype)
+            else:
+                batch[name] = self._take(name, 0, source)
+        batch["batch"], batch["ptr"], batch._num_graphs = owner, ptr, index.shape[0]
+        return batch
+
+    def _take(self, name: str, dim: int, source: Tensor) -> Tensor:
+        return self._fields[name].index_select(dim, source)
+
+
+def _names_nodes(name: str) -> bool:
+    """PyG's rule: such a field is joined along its last dimension, and shifted."""
+    return "index" in name or name == "face"
+
+
+def _inherits(dataset: InMemoryDataset, name: str) -> bool:
+    return getattr(type(dataset), name) is getattr(InMemoryDataset, name)
+
+
+def _is_plain(data: Any) -> bool:
+    """A subclass of `Data` may have rules of its own, as PyG has for fields named "batch"."""
+    return (
+        type(data) is Data
+        and "x" in data
+        and all(
+            type(value) is Tensor and value.layout == torch.strided and "batch" not in name
+            for name, value in data.stores[0].items()
+        )
+    )
