@@ -58,7 +58,8 @@ def choose(
         trials.values(), key=lambda trial: quality(trial.validation) if trial.validation else 0
     )
     if borrowed:
-        config = replace(best.config, epochs=_best_epoch(best.history), patience=None)
+        epochs = next(int(row["epoch"]) for row in best.history if row["kept"])
+        config = replace(best.config, epochs=epochs, patience=None)
         best = run_trial(config, train, validation, num_classes, folder.checkpoint())
     return best, {name: trial.validation for name, trial in trials.items() if len(trials) > 1}
 
@@ -123,12 +124,3 @@ def _fit_head(model: GraphSAGE, train: Stage, seed: int) -> None:
     bias[probe.classes_] = 0
     weight[rows], bias[rows] = (torch.tensor(a).float() for a in (probe.coef_, probe.intercept_))
     model.head.load_state_dict({"weight": weight, "bias": bias})
-
-
-def _best_epoch(history: History) -> int:
-    def quality(row: dict[str, float]) -> float:
-        return NodeClassification().quality(
-            {k.removeprefix("validation_"): v for k, v in row.items()}
-        )
-
-    return int(max(history, key=quality)["epoch"])

@@ -20,7 +20,7 @@ class RunSummary:
     data: Mapping[str, int | str]  # what was read and what was left out
     split: Mapping[str, int]
     settings: Mapping[str, Any]  # nested
-    history: list[dict[str, float]]  # epoch, loss, seconds and validation_<metric>
+    history: list[dict[str, float]]  # as `fit` returns it
     results: Mapping[str, Mapping[str, float]]  # such as "test" -> {"auc": 0.87}
     plotted: str  # the split that the task's own charts show
 
@@ -84,11 +84,12 @@ def _learning_curves(history: list[dict[str, float]]) -> Markup:
     scores = [key for key in scores if all(not abs(row.get(key) or 0) > 1 for row in history)]
     scores = scores[:MAX_VALIDATION_CURVES]
     seconds = sum(row.get("seconds", 0) for row in history)
+    kept = "".join(f" Epoch {row['epoch']:,} was kept." for row in history if row.get("kept"))
     cards = [
         card(
             "Loss",
             line_chart(lines(losses), "Epoch", "Loss"),
-            caption=f"{len(history):,} epoch{'s' * (len(history) > 1)} in {seconds:,.1f} s.",
+            caption=f"{len(history):,} epoch{'s' * (len(history) > 1)} in {seconds:,.1f} s.{kept}",
         )
     ]
     if scores:

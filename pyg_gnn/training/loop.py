@@ -12,14 +12,13 @@ from typing import Any
 
 import torch
 from torch.nn import Module
-from torch_geometric.data import Data, Dataset
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.loaders.base import Loader
 from pyg_gnn.progress import progress
 from pyg_gnn.training import checkpoint as checkpoints
 from pyg_gnn.training import ranks
-from pyg_gnn.training.batches import Batches, as_batches
+from pyg_gnn.training.batches import Batches, as_batches, masked_graph
 from pyg_gnn.training.checkpoint import History, State
 from pyg_gnn.training.config import TrainConfig
 from pyg_gnn.training.evaluation import BATCH_SIZE, evaluate
@@ -46,6 +45,8 @@ def fit(
 ) -> History:
     """Train `model`, leave it with the weights of its best epoch, and return a row an epoch.
 
+    A row has `epoch`, `loss`, `seconds`, each metric as `validation_NAME`, and `kept`.
+
     Args:
         train: A data set, a loader, or one graph with a `train_mask` (and perhaps a `val_mask`).
         validation: The same, to choose the best epoch. Without it, the last is kept.
@@ -56,9 +57,7 @@ def fit(
     """
     config = dataclasses.replace(config or TrainConfig(), **settings)
     device = ranks.pick_device(config.device)
-    graph = train[0] if isinstance(train, Dataset) and len(train) == 1 else train
-    if validation is None and isinstance(graph, Data) and "val_mask" in graph:
-        validation = graph
+    validation = masked_graph(train, "val_mask") if validation is None else validation
     train = as_batches(train, config.batch_size, device, mask="train_mask", shuffle=True)
     if not len(train):
         raise InputError("There is nothing to train on: the data has no examples.")
@@ -76,7 +75,7 @@ def fit(
             state = loop.run(validation)
     model.load_state_dict(state.best_weights)
     model.eval()
-    return state.history
+    return [row | {"kept": row["epoch"] == state.best_epoch} for row in state.history]
 
 
 class _Loop:
@@ -97,12 +96,14 @@ class _Loop:
             raise InputError(f"Only some ranks see {path}. Put the run on a disk that they share.")
         self.state = checkpoints.restore(path, model, optimizer) if path and resuming else State()
         self.step = make_step(model, objective, optimizer, train)
+        self.weights = [parameter.detach() for parameter in model.parameters()]
         self.epoch_steps = len(train)
         self.all_steps = min(config.epochs * self.epoch_steps, config.max_steps or 2**62)
         self.saved_at = -math.inf
 
     def run(self, validation: Batches | None) -> State:
         state, patience = self.state, self.config.patience or math.inf
+        self.model.train()  # validation leaves it so
         with progress(description="Training", total=self.all_steps, unit="step") as self.bar:
             self.bar.update(self._steps_taken())
             while state.step or (  # a resumed epoch may lack only its validation
@@ -127,7 +128,6 @@ class _Loop:
         """Take the epoch's remaining steps, and return its mean loss."""
         state, step, seed = self.state, self.step, self.config.seed
         epoch, rank = len(state.history), ranks.rank()
-        self.model.train()
         step.total_loss.fill_(state.total_loss)
         reseed(step.device, seed, epoch)  # every rank draws the same plan
         items = self.train.plan() if isinstance(self.train, Loader) else self.train
@@ -147,8 +147,8 @@ class _Loop:
     def _is_finite(self, loss: float) -> bool:
         self.optimizer.flush()
         # The last step may have spoilt the weights after the last loss was computed.
-        totals = torch.stack([parameter.detach().sum() for parameter in self.model.parameters()])
-        return math.isfinite(loss) and bool(totals.isfinite().all())
+        totals = torch.stack([weight.sum() for weight in self.weights])
+        return math.isfinite(loss + totals.sum().item())
 
     def _report_divergence(self) -> None:
         state = self.state

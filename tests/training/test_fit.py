@@ -97,7 +97,8 @@ def test_a_users_module_learns_from_one_graph_and_its_masks():
 
 def test_early_stopping_restores_the_best_weights(graphs):
     model, objective = UsersNet(), Scripted(qualities=[1, 3, 2, 3, 9])
-    assert len(fit(model, graphs, graphs, objective=objective, epochs=9, patience=2)) == 4
+    history = fit(model, graphs, graphs, objective=objective, epochs=9, patience=2)
+    assert [row["kept"] for row in history] == [False, True, False, False]
     assert_close(model.state_dict(), objective.weights[1], atol=0, rtol=0)
     assert not torch.equal(model.conv.lin_rel.weight, objective.weights[3]["conv.lin_rel.weight"])
 
