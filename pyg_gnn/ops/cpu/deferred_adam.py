@@ -4,12 +4,9 @@
 `schedule` is [steps + 1, 2]: each step's size, and one over the root of its second bias correction.
 """
 
-from functools import partial
-
 import numpy as np
-from numba import prange
 
-from pyg_gnn.ops.cpu.launch import launch, parallel
+from pyg_gnn.ops.cpu.launch import parallel
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 # This long after its last gradient, a row's momentum has shrunk by 2^-40, and moves no float32
@@ -18,7 +15,7 @@ HORIZON = 264
 
 
 @parallel
-def _catch_up(
+def catch_up(
     rows: np.ndarray,
     step: int,
     schedule: np.ndarray,
@@ -26,29 +23,29 @@ def _catch_up(
     weight: np.ndarray,
     mean: np.ndarray,
     square: np.ndarray,
+    part: int,
     parts: int,
 ) -> None:
     """Replay, for each of `rows`, the steps up to `step` in which its gradient was zero."""
-    for part in prange(parts):
-        for row in rows:
-            if (row >> 3) % parts != np.int64(part) or clock[row, 1] == 0:
-                continue
-            for missed in range(clock[row, 0] + 1, step + 1):
-                if missed - clock[row, 1] > HORIZON:
-                    for c in range(weight.shape[1]):
-                        mean[row, c] = 0
-                        square[row, c] *= np.float32(BETA2)
-                    continue
-                size, correction = schedule[missed, 0], schedule[missed, 1]
+    for row in rows:
+        if (row >> 3) % parts != part or clock[row, 1] == 0:
+            continue
+        for missed in range(clock[row, 0] + 1, step + 1):
+            if missed - clock[row, 1] > HORIZON:
                 for c in range(weight.shape[1]):
-                    m, v = mean[row, c] * np.float32(BETA1), square[row, c] * np.float32(BETA2)
-                    mean[row, c], square[row, c] = m, v
-                    weight[row, c] -= size * m / (np.sqrt(v) * correction + np.float32(EPSILON))
-            clock[row, 0] = step
+                    mean[row, c] = 0
+                    square[row, c] *= np.float32(BETA2)
+                continue
+            size, correction = schedule[missed, 0], schedule[missed, 1]
+            for c in range(weight.shape[1]):
+                m, v = mean[row, c] * np.float32(BETA1), square[row, c] * np.float32(BETA2)
+                mean[row, c], square[row, c] = m, v
+                weight[row, c] -= size * m / (np.sqrt(v) * correction + np.float32(EPSILON))
+        clock[row, 0] = step
 
 
 @parallel
-def _update(
+def update(
     rows: np.ndarray,
     grad: np.ndarray,
     first: np.ndarray,
@@ -58,32 +55,28 @@ def _update(
     weight: np.ndarray,
     mean: np.ndarray,
     square: np.ndarray,
+    part: int,
     parts: int,
 ) -> None:
     """Take `step` on `rows`, summing the gradients of a repeated row into its `first`."""
     size, correction = schedule[step, 0], schedule[step, 1]
-    for part in prange(parts):
-        for i in range(len(rows)):
-            row = rows[i]
-            if (row >> 3) % parts != np.int64(part):
-                continue
-            if clock[row, 1] != step:
-                clock[row, 0], clock[row, 1], first[row] = step, step, i
-                continue
-            total, more = grad[first[row]], grad[i]
-            for c in range(weight.shape[1]):
-                total[c] += more[c]
-        for i in range(len(rows)):
-            row = rows[i]
-            if (row >> 3) % parts != np.int64(part) or first[row] != i:
-                continue
-            for c in range(weight.shape[1]):
-                g = grad[i, c]
-                m = mean[row, c] * np.float32(BETA1) + g * np.float32(1 - BETA1)
-                v = square[row, c] * np.float32(BETA2) + g * g * np.float32(1 - BETA2)
-                mean[row, c], square[row, c] = m, v
-                weight[row, c] -= size * m / (np.sqrt(v) * correction + np.float32(EPSILON))
-
-
-catch_up = partial(launch, _catch_up)
-update = partial(launch, _update)
+    for i in range(len(rows)):
+        row = rows[i]
+        if (row >> 3) % parts != part:
+            continue
+        if clock[row, 1] != step:
+            clock[row, 0], clock[row, 1], first[row] = step, step, i
+            continue
+        total, more = grad[first[row]], grad[i]
+        for c in range(weight.shape[1]):
+            total[c] += more[c]
+    for i in range(len(rows)):
+        row = rows[i]
+        if (row >> 3) % parts != part or first[row] != i:
+            continue
+        for c in range(weight.shape[1]):
+            g = grad[i, c]
+            m = mean[row, c] * np.float32(BETA1) + g * np.float32(1 - BETA1)
+            v = square[row, c] * np.float32(BETA2) + g * g * np.float32(1 - BETA2)
+            mean[row, c], square[row, c] = m, v
+            weight[row, c] -= size * m / (np.sqrt(v) * correction + np.float32(EPSILON))

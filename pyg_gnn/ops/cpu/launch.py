@@ -1,13 +1,14 @@
 """Runs Numba kernels on torch's tensors, with torch's number of threads."""
 
 import threading
-from contextlib import nullcontext
+from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
 import torch
-from numba.extending import register_jitable
+from numba.core import cgutils
+from numba.extending import intrinsic
 from torch import Tensor
 
 from pyg_gnn.progress import working
@@ -19,23 +20,39 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 serial = numba.njit(cache=True, **_OPTIONS)
-parallel = numba.njit(cache=True, parallel=True, **_OPTIONS)
-inner = register_jitable(_nrt=False, **_OPTIONS)  # called by kernels alone, and cannot allocate
+# For kernels alone to call.
+inner: Any = numba.njit(no_cpython_wrapper=True, **_OPTIONS)  # type: ignore[call-overload]
 
 # Without OpenMP, Numba uses a pool that two Python threads must not enter together.
 _lock = threading.Lock()
 _pool = threading.local()
 
 
-def launch(kernel: Any, *args: Any) -> Any:
-    """Call a `parallel` kernel with `args` and, last, the number of parts to split its work in."""
-    threads = torch.get_num_threads()
-    if getattr(_pool, "threads", None) != threads:
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-        torch.set_num_threads(threads)  # starting Numba's pool resets the count that they share
-        _pool.threads = threads
-    with _lock, nullcontext() if kernel.overloads else working("Compiling, this first time only"):
-        return kernel(*as_arrays(*args), threads)
+def parallel(function: Callable[..., None]) -> Callable[..., None]:
+    """Make `f(*args)` run `function(*args, part, parts)` on every thread. Tensors become arrays.
+
+    The threads call the kernel by its address. Inside a `prange`, or called from one by name,
+    Numba would optimise it four times over, which doubles the wait of a first run.
+    """
+    kernel, addresses = serial(function), {}
+
+    def fan_out(address: int, parts: int, *args: Any) -> None:
+        for part in numba.prange(parts):
+            _call_at(address, (*args, np.int64(part), parts))  # type: ignore[call-arg]
+
+    fan_out.__qualname__ = f"{function.__module__}.{function.__name__}"  # a cache file of its own
+    threaded = numba.njit(fan_out, cache=True, parallel=True, **_OPTIONS)
+
+    def launch(*given: Any) -> None:
+        args, threads = as_arrays(*given), _threads()
+        kinds = _kinds(args)
+        with _lock:
+            if kinds not in addresses:
+                with working("Compiling, this first time only"):
+                    addresses[kinds] = _address_of(kernel, *args, 0, threads)
+            threaded(addresses[kinds], threads, *args)
+
+    return launch
 
 
 def as_arrays(*args: Any) -> list[Any]:
@@ -49,3 +66,40 @@ def as_arrays(*args: Any) -> list[Any]:
 def sums_by_thread(*shape: int) -> np.ndarray:
     """Zeros for each part of a `parallel` kernel to add to."""
     return np.zeros((torch.get_num_threads(), *shape), np.float32)
+
+
+def _threads() -> int:
+    threads = torch.get_num_threads()
+    if getattr(_pool, "threads", None) != threads:
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+        torch.set_num_threads(threads)  # starting Numba's pool resets the count that they share
+        _pool.threads = threads
+    return threads
+
+
+def _kinds(args: list[Any]) -> tuple[Any, ...]:
+    """All that Numba's types depend on, far sooner than `typeof` tells it."""
+    return (*[(a.dtype, a.ndim, a.flags.num) if type(a) is np.ndarray else type(a) for a in args],)
+
+
+def _address_of(kernel: Any, *args: Any) -> int:
+    kinds = tuple(map(numba.typeof, args))
+    kernel.compile(kinds)
+    compiled = kernel.overloads[kinds]
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+@intrinsic
+def _call_at(_: Any, address: Any, args: Any) -> Any:
+    """Call the Numba function at `address`, which takes `args` and returns nothing."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        convention, nothing = context.call_conv, signature.return_type
+        kind = convention.get_function_type(nothing, args.types)
+        function = builder.inttoptr(values[0], kind.as_pointer())
+        given = cgutils.unpack_tuple(builder, values[1])
+        status, _ = convention.call_function(builder, function, nothing, args.types, given)
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+
+    return numba.types.none(address, args), emit

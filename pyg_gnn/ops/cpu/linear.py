@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gnn.ops.cpu.launch import as_arrays, launch, sums_by_thread
+from pyg_gnn.ops.cpu.launch import as_arrays, sums_by_thread
 from pyg_gnn.ops.cpu.simd import LANES
 from pyg_gnn.ops.cpu.sparse_products import density, outer, product
 from pyg_gnn.ops.memory import empty
@@ -34,7 +34,7 @@ def forward(parts: Sequence[Tensor], weight: Tensor, bias: Tensor | None, relu: 
         else:
             fresh, out = out is None, empty(part, len(a), width) if out is None else out
             first = np.zeros(width, np.float32) if bias is None else bias.contiguous()
-            launch(product, a, matrix.ravel()[start:], 1, inner, first, fresh, rectify, out)
+            product(a, matrix.ravel()[start:], 1, inner, first, fresh, rectify, out)
         end = start
     return out  # type: ignore[return-value]
 
@@ -51,10 +51,10 @@ def backward(
         end, out = start + part.shape[1], None
         if sparse and part.shape[1] % LANES == 0:
             if needs[0]:
-                launch(outer, a, part.contiguous(), start, sums)
+                outer(a, part.contiguous(), start, sums)
             if needed:
                 out, zeros = empty(grad, *part.shape), np.zeros(end - start, np.float32)
-                launch(product, a, matrix.ravel()[start:], inner, 1, zeros, True, False, out)
+                product(a, matrix.ravel()[start:], inner, 1, zeros, True, False, out)
         else:
             if needs[0]:
                 sums[0, :, start:end] = _library_product(grad.T, part, None).numpy()

@@ -3,14 +3,12 @@
 A winner is one more than its node, and zero where the ReLU's own zero won.
 """
 
-from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import prange
 from torch import Tensor
 
-from pyg_gnn.ops.cpu.launch import inner, launch, parallel
+from pyg_gnn.ops.cpu.launch import inner, parallel
 from pyg_gnn.ops.cpu.rows import look_ahead, share_of_rows
 from pyg_gnn.ops.cpu.simd import larger, load_like, new_holder, store, zeros
 
@@ -25,16 +23,16 @@ def _forward(
     x: np.ndarray,
     winner: np.ndarray,
     out: np.ndarray,
+    part: int,
     parts: int,
 ) -> None:
-    for part in prange(parts):
-        first, last = share_of_rows(rowptr, part, parts)
-        if x.shape[1] >= 32:
-            _max_rows(zeros(32), 32, first, last, rowptr, col, active, x, winner, out)
-        elif x.shape[1] >= 8:
-            _max_rows(zeros(8), 8, first, last, rowptr, col, active, x, winner, out)
-        else:
-            _max_rows(zeros(1), 1, first, last, rowptr, col, active, x, winner, out)
+    first, last = share_of_rows(rowptr, part, parts)
+    if x.shape[1] >= 32:
+        _max_rows(zeros(32), 32, first, last, rowptr, col, active, x, winner, out)
+    elif x.shape[1] >= 8:
+        _max_rows(zeros(8), 8, first, last, rowptr, col, active, x, winner, out)
+    else:
+        _max_rows(zeros(1), 1, first, last, rowptr, col, active, x, winner, out)
 
 
 @inner
@@ -69,32 +67,29 @@ def _max_rows(
 
 
 @parallel
-def _backward(
+def backward(
     rowptr: np.ndarray,
     col: np.ndarray,
     winner: np.ndarray,
     grad: np.ndarray,
     grad_x: np.ndarray,
+    part: int,
     parts: int,
 ) -> None:
     channels = grad.shape[1]
-    for part in prange(parts):
-        for j in range(*share_of_rows(rowptr, part, parts)):
+    for j in range(*share_of_rows(rowptr, part, parts)):
+        for c in range(channels):
+            grad_x[j, c] = 0
+        for e in range(rowptr[j], rowptr[j + 1]):
+            i = col[e]
+            if e > rowptr[j] and i == col[e - 1]:  # a repeated edge won only once
+                continue
             for c in range(channels):
-                grad_x[j, c] = 0
-            for e in range(rowptr[j], rowptr[j + 1]):
-                i = col[e]
-                if e > rowptr[j] and i == col[e - 1]:  # a repeated edge won only once
-                    continue
-                for c in range(channels):
-                    share = grad[i, c]
-                    grad_x[j, c] += share if winner[i, c] == np.int32(j + 1) else np.float32(0)
+                share = grad[i, c]
+                grad_x[j, c] += share if winner[i, c] == np.int32(j + 1) else np.float32(0)
 
 
 def forward(
     rowptr: Tensor, col: Tensor, active: Tensor, x: Tensor, winner: Tensor | None, out: Tensor
 ) -> None:
-    launch(_forward, rowptr, col, active, x, _NO_WINNERS if winner is None else winner, out)
-
-
-backward = partial(launch, _backward)
+    _forward(rowptr, col, active, x, _NO_WINNERS if winner is None else winner, out)

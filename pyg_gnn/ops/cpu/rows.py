@@ -1,4 +1,4 @@
-"""Walking the rows of a CSR matrix: each thread's share, and reads that are asked for early."""
+"""Walking a matrix's rows: each thread's share, and reads that are asked for early."""
 
 import numpy as np
 
@@ -10,15 +10,20 @@ _AHEAD = 16  # entries
 
 
 @inner
+def share_of(count: int, part: int, parts: int) -> tuple[int, int]:
+    return count * part // parts, count * (part + 1) // parts
+
+
+@inner
 def share_of_rows(rowptr: np.ndarray, part: int, parts: int) -> tuple[int, int]:
     """Rows and entries together are shared evenly, so hubs count in full."""
-    return _first_row(rowptr, int(part), parts), _first_row(rowptr, int(part) + 1, parts)
+    return _first_row(rowptr, part, parts), _first_row(rowptr, part + 1, parts)
 
 
 @inner
 def _first_row(rowptr: np.ndarray, part: int, parts: int) -> int:
     low, high = 0, len(rowptr) - 1
-    goal = (high + rowptr[high]) * np.int64(part) // parts
+    goal = (high + rowptr[high]) * part // parts
     while low < high:
         middle = (low + high) // 2
         if middle + rowptr[middle] < goal:

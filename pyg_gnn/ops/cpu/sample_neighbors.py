@@ -1,11 +1,8 @@
-from functools import partial
-
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
-from pyg_gnn.ops.cpu.launch import as_arrays, inner, launch, parallel, serial
+from pyg_gnn.ops.cpu.launch import as_arrays, inner, parallel, serial
 from pyg_gnn.ops.cpu.rows import share_of_rows
 from pyg_gnn.ops.cpu.simd import prefetch
 from pyg_gnn.ops.sample_neighbors import STRIDE, scramble
@@ -15,7 +12,7 @@ _AHEAD = 16  # how early a random read is announced
 
 
 @parallel
-def _fill(
+def fill(
     rowptr: np.ndarray,
     col: np.ndarray,
     nodes: np.ndarray,
@@ -23,35 +20,32 @@ def _fill(
     fanout: int,
     out_rowptr: np.ndarray,
     out: np.ndarray,
+    part: int,
     parts: int,
 ) -> None:
-    for part in prange(parts):
-        first, last = share_of_rows(out_rowptr, part, parts)
-        # Positions first, -1 for the node itself. Then the reads, whose cache misses can overlap.
-        for row in range(first, last):
-            node, begin = nodes[row], out_rowptr[row] + 1
-            start, degree = rowptr[node], rowptr[node + 1] - rowptr[node]
-            prefetch(rowptr, nodes[min(row + _AHEAD, last - 1)])
-            out[begin - 1] = -1
-            if degree <= fanout or fanout == 0:
-                for i in range(out_rowptr[row + 1] - begin):
-                    out[begin + i] = start + i if i < degree else -1
-                continue
-            key = _scramble(_scramble(node) ^ seed[0])
-            for i in range(fanout):
-                ceiling = degree - fanout + i
-                draw = start + ((_scramble((key + i * STRIDE) & 0xFFFFFFFF) * (ceiling + 1)) >> 32)
-                taken = False
-                for earlier in range(begin, begin + i):
-                    taken |= out[np.uint64(earlier)] == draw
-                out[begin + i] = start + ceiling if taken else draw
-        for row in range(first, last):
-            for e in range(out_rowptr[row], out_rowptr[row + 1]):
-                prefetch(col, out[min(e + 4 * _AHEAD, out_rowptr[last] - 1)])
-                out[e] = nodes[row] if out[e] < 0 else col[out[e]]
-
-
-fill = partial(launch, _fill)
+    first, last = share_of_rows(out_rowptr, part, parts)
+    # Positions first, -1 for the node itself. Then the reads, whose cache misses can overlap.
+    for row in range(first, last):
+        node, begin = nodes[row], out_rowptr[row] + 1
+        start, degree = rowptr[node], rowptr[node + 1] - rowptr[node]
+        prefetch(rowptr, nodes[min(row + _AHEAD, last - 1)])
+        out[begin - 1] = -1
+        if degree <= fanout or fanout == 0:
+            for i in range(out_rowptr[row + 1] - begin):
+                out[begin + i] = start + i if i < degree else -1
+            continue
+        key = _scramble(_scramble(node) ^ seed[0])
+        for i in range(fanout):
+            ceiling = degree - fanout + i
+            draw = start + ((_scramble((key + i * STRIDE) & 0xFFFFFFFF) * (ceiling + 1)) >> 32)
+            taken = False
+            for earlier in range(begin, begin + i):
+                taken |= out[np.uint64(earlier)] == draw
+            out[begin + i] = start + ceiling if taken else draw
+    for row in range(first, last):
+        for e in range(out_rowptr[row], out_rowptr[row + 1]):
+            prefetch(col, out[min(e + 4 * _AHEAD, out_rowptr[last] - 1)])
+            out[e] = nodes[row] if out[e] < 0 else col[out[e]]
 
 
 def renumber(nodes: Tensor, col: Tensor) -> tuple[Tensor, Tensor]:

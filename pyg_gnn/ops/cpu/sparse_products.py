@@ -5,9 +5,9 @@ the gradients are. Widths are multiples of `LANES`.
 """
 
 import numpy as np
-from numba import prange
 
-from pyg_gnn.ops.cpu.launch import parallel, serial
+from pyg_gnn.ops.cpu.launch import inner, parallel, serial
+from pyg_gnn.ops.cpu.rows import share_of
 from pyg_gnn.ops.cpu.simd import LANES, add_scaled, at_least, load, lowest_bit, nonzero_bits, store
 
 _ROWS = 128  # rows that reuse a tile of the right factor while it is in the first-level cache
@@ -34,42 +34,37 @@ def product(
     fresh: bool,
     rectify: bool,
     out: np.ndarray,
+    part: int,
     parts: int,
 ) -> None:
     """`out = bias + a @ B` if `fresh`, else `out += a @ B`; B[k, n] is b[k * down + n * across]."""
-    (rows, inner), width = a.shape, out.shape[1]
-    for part in prange(parts):
-        tiles, floor = _tiles(b, down, across, inner, width), _floor(rectify)
-        end = rows * (np.int64(part) + 1) // parts
-        for first in range(rows * np.int64(part) // parts, end, _ROWS):
-            for n in range(0, width, LANES):
-                for i in range(first, min(first + _ROWS, end)):
-                    total = load(bias, n) if fresh else load(out, i * width + n)
-                    for k in range(0, inner, LANES):
-                        bits = nonzero_bits(load(a, i * inner + k))
-                        while bits:
-                            j = k + lowest_bit(bits)
-                            row = load(tiles, n * inner + j * LANES)
-                            total = add_scaled(total, a[i, np.uint64(j)], row)
-                            bits &= bits - 1
-                    store(out, i * width + n, at_least(total, load(floor, 0)))
+    (rows, depth), width = a.shape, out.shape[1]
+    tiles, floor = _tiles(b, down, across, depth, width), _floor(rectify)
+    start, end = share_of(rows, part, parts)
+    for first in range(start, end, _ROWS):
+        for n in range(0, width, LANES):
+            for i in range(first, min(first + _ROWS, end)):
+                total = load(bias, n) if fresh else load(out, i * width + n)
+                for k in range(0, depth, LANES):
+                    bits = nonzero_bits(load(a, i * depth + k))
+                    while bits:
+                        j = k + lowest_bit(bits)
+                        row = load(tiles, n * depth + j * LANES)
+                        total = add_scaled(total, a[i, np.uint64(j)], row)
+                        bits &= bits - 1
+                store(out, i * width + n, at_least(total, load(floor, 0)))
 
 
 @parallel
-def outer(a: np.ndarray, b: np.ndarray, column: int, sums: np.ndarray, parts: int) -> None:
+def outer(
+    a: np.ndarray, b: np.ndarray, column: int, sums: np.ndarray, part: int, parts: int
+) -> None:
     """Add each part's share of `a.T @ b` to `sums[part]`, from `column` on."""
-    rows = len(a)
-    for part in prange(parts):
-        first, end = rows * np.int64(part) // parts, rows * (np.int64(part) + 1) // parts
-        _outer(a[first:end], b[first:end], column, sums[part])
-
-
-@serial
-def _outer(a: np.ndarray, b: np.ndarray, column: int, out: np.ndarray) -> None:
-    height, width = a.shape[1], b.shape[1]
+    height, width, out = a.shape[1], b.shape[1], sums[part]
+    start, end = share_of(len(a), part, parts)
     tiles, masks = _aligned(LANES * width), np.empty(LANES, np.int64)
-    for first in range(0, len(a), LANES):
-        count = min(LANES, len(a) - first)
+    for first in range(start, end, LANES):
+        count = min(LANES, end - first)
         for i in range(count):  # side by side, the rows do not evict one another
             for n in range(0, width, LANES):
                 store(tiles, (n + i) * LANES, load(b, (first + i) * width + n))
@@ -90,7 +85,7 @@ def _outer(a: np.ndarray, b: np.ndarray, column: int, out: np.ndarray) -> None:
                         store(out, place, total)
 
 
-@serial
+@inner
 def _transpose_bits(rows: np.ndarray) -> None:
     """A 64 by 64 matrix of bits, by swapping the off-diagonal quarters of ever smaller blocks."""
     half, low = 32, 0xFFFFFFFF
@@ -105,24 +100,24 @@ def _transpose_bits(rows: np.ndarray) -> None:
         low ^= low << half
 
 
-@serial
-def _tiles(b: np.ndarray, down: int, across: int, inner: int, width: int) -> np.ndarray:
-    """A strided [inner, width] matrix as [width / LANES, inner, LANES], for one thread's cache."""
-    tiles = _aligned(inner * width)
+@inner
+def _tiles(b: np.ndarray, down: int, across: int, depth: int, width: int) -> np.ndarray:
+    """A strided [depth, width] matrix as [width / LANES, depth, LANES], for one thread's cache."""
+    tiles = _aligned(depth * width)
     for n in range(0, width, LANES):
         if across == 1:
-            for k in range(inner):
-                store(tiles, n * inner + k * LANES, load(b, k * down + n))
+            for k in range(depth):
+                store(tiles, n * depth + k * LANES, load(b, k * down + n))
             continue
         for lane in range(0, LANES, 4):  # few columns at a time, or they evict one another
-            for k in range(inner):
-                to, source = n * inner + k * LANES + lane, k * down + (n + lane) * across
+            for k in range(depth):
+                to, source = n * depth + k * LANES + lane, k * down + (n + lane) * across
                 for i in range(4):
                     tiles[np.uint64(to + i)] = b[np.uint64(source + i * across)]
     return tiles
 
 
-@serial
+@inner
 def _floor(rectify: bool) -> np.ndarray:
     floor = np.empty(LANES, np.float32)
     for lane in range(LANES):
@@ -130,7 +125,7 @@ def _floor(rectify: bool) -> np.ndarray:
     return floor
 
 
-@serial
+@inner
 def _aligned(size: int) -> np.ndarray:
     """Room for `size` floats that begins on a cache line."""
     room = np.empty(size + 16, np.float32)

@@ -1,34 +1,32 @@
-from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import prange
 
-from pyg_gnn.ops.cpu.launch import inner, launch, parallel
+from pyg_gnn.ops.cpu.launch import inner, parallel
 from pyg_gnn.ops.cpu.rows import look_ahead, share_of_rows
 from pyg_gnn.ops.cpu.simd import add_scaled, load_like, store, zeros
 
 
 @parallel
-def _forward(
+def forward(
     rowptr: np.ndarray,
     col: np.ndarray,
     weight: np.ndarray | None,
     x: np.ndarray,
     out: np.ndarray,
+    part: int,
     parts: int,
 ) -> None:
     channels = x.shape[1]
-    for part in prange(parts):
-        first, last = share_of_rows(rowptr, part, parts)
-        if channels >= 64:
-            _sum_rows(zeros(64), 64, first, last, rowptr, col, weight, x, out)
-        elif channels >= 16:
-            _sum_rows(zeros(16), 16, first, last, rowptr, col, weight, x, out)
-        elif channels >= 4:
-            _sum_rows(zeros(4), 4, first, last, rowptr, col, weight, x, out)
-        else:
-            _sum_rows(zeros(1), 1, first, last, rowptr, col, weight, x, out)
+    first, last = share_of_rows(rowptr, part, parts)
+    if channels >= 64:
+        _sum_rows(zeros(64), 64, first, last, rowptr, col, weight, x, out)
+    elif channels >= 16:
+        _sum_rows(zeros(16), 16, first, last, rowptr, col, weight, x, out)
+    elif channels >= 4:
+        _sum_rows(zeros(4), 4, first, last, rowptr, col, weight, x, out)
+    else:
+        _sum_rows(zeros(1), 1, first, last, rowptr, col, weight, x, out)
 
 
 @inner
@@ -54,6 +52,3 @@ def _sum_rows(
                 w = np.float32(1) if weight is None else weight[index(e)]
                 total = add_scaled(total, w, load_like(x, col[index(e)] * channels + c, zero))
             store(out, i * channels + c, total)
-
-
-forward = partial(launch, _forward)

@@ -2,29 +2,29 @@
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from pyg_gnn.ops.cpu.gating import quota_of, score_of, sort_key, through_gate
-from pyg_gnn.ops.cpu.launch import launch, parallel, serial, sums_by_thread
+from pyg_gnn.ops.cpu.launch import parallel, serial, sums_by_thread
+from pyg_gnn.ops.cpu.rows import share_of
 from pyg_gnn.ops.memory import empty
 
 
 def forward(x: Tensor, direction: Tensor, graph: Tensor, ratio: float) -> tuple[Tensor, ...]:
     owner = graph.contiguous().numpy()
     score, keys = np.empty(len(owner), np.float32), np.empty(len(owner), np.int64)
-    launch(_score, x, direction, score, keys)
+    _score(x, direction, score, keys)
     keys.sort()
     nodes, place = np.empty_like(keys), np.empty_like(keys)
     nodes = nodes[: _choose(keys, owner, np.bincount(owner), ratio, nodes, place)]
     gated, score = empty(x, len(nodes), x.shape[1]), score.take(nodes)
-    launch(_gate, x, nodes, score, gated)
+    _gate(x, nodes, score, gated)
     return gated, *map(torch.from_numpy, (score, nodes, place))
 
 
 def backward(x: Tensor, direction: Tensor, *rest: Tensor) -> tuple[Tensor, Tensor]:
     grad_x, sums = empty(x, *x.shape), sums_by_thread(*direction.shape)
-    launch(_backward, x, direction, *rest, grad_x, sums)
+    _backward(x, direction, *rest, grad_x, sums)
     return grad_x, torch.from_numpy(sums.sum(0))
 
 
@@ -37,12 +37,12 @@ def surviving_edges(edge_index: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
 
 @parallel
 def _score(
-    x: np.ndarray, direction: np.ndarray, score: np.ndarray, keys: np.ndarray, _: int
+    x: np.ndarray, direction: np.ndarray, score: np.ndarray, keys: np.ndarray, part: int, parts: int
 ) -> None:
     """`keys` sort by falling score and then by node, which is in their low half."""
-    for i in prange(len(x)):
+    for i in range(*share_of(len(x), part, parts)):
         score[i] = score_of(x, i, direction)
-        keys[i] = -sort_key(score[i]) << 32 | np.int64(i)
+        keys[i] = -sort_key(score[i]) << 32 | i
 
 
 @serial
@@ -70,8 +70,10 @@ def _choose(
 
 
 @parallel
-def _gate(x: np.ndarray, nodes: np.ndarray, score: np.ndarray, gated: np.ndarray, _: int) -> None:
-    for k in prange(len(nodes)):
+def _gate(
+    x: np.ndarray, nodes: np.ndarray, score: np.ndarray, gated: np.ndarray, part: int, parts: int
+) -> None:
+    for k in range(*share_of(len(nodes), part, parts)):
         i, gate = nodes[k], score[k]
         for c in range(x.shape[1]):
             gated[k, c] = x[i, c] * gate
@@ -99,12 +101,12 @@ def _backward(
     grad_score: np.ndarray,
     grad_x: np.ndarray,
     sums: np.ndarray,
+    part: int,
     parts: int,
 ) -> None:
-    for part in prange(parts):
-        for i in range(len(x) * np.int64(part) // parts, len(x) * (np.int64(part) + 1) // parts):
-            k = place[i]
-            for c in range(x.shape[1]):
-                grad_x[i, c] = grad[k, c] if k >= 0 else 0
-            if k >= 0:
-                through_gate(x[i], direction, score[k], grad_score[k], grad_x[i], sums[part])
+    for i in range(*share_of(len(x), part, parts)):
+        k = place[i]
+        for c in range(x.shape[1]):
+            grad_x[i, c] = grad[k, c] if k >= 0 else 0
+        if k >= 0:
+            through_gate(x[i], direction, score[k], grad_score[k], grad_x[i], sums[part])

@@ -1,10 +1,9 @@
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from pyg_gnn.ops.cpu.gating import quota_of, score_of, sort_key, through_gate
-from pyg_gnn.ops.cpu.launch import inner, launch, parallel, serial, sums_by_thread
+from pyg_gnn.ops.cpu.launch import inner, parallel, serial, sums_by_thread
 from pyg_gnn.ops.cpu.rows import share_of_rows
 
 
@@ -46,32 +45,32 @@ def _forward(
     gated: np.ndarray,
     readout: np.ndarray,
     winner: np.ndarray,
+    part: int,
     parts: int,
 ) -> None:
     channels = x.shape[1]
-    for part in prange(parts):
-        for g in range(*share_of_rows(ptr, part, parts)):
-            start, end = ptr[g], ptr[g + 1]
-            for i in range(start, end):
-                score[i] = score_of(x, i, direction)
-            count = _select(score[start:end], active[start:end], ratio, kept[start:end])
-            share = np.float32(1 / max(count, 1))
-            largest, mean = readout[g, :channels], readout[g, channels:]
+    for g in range(*share_of_rows(ptr, part, parts)):
+        start, end = ptr[g], ptr[g + 1]
+        for i in range(start, end):
+            score[i] = score_of(x, i, direction)
+        count = _select(score[start:end], active[start:end], ratio, kept[start:end])
+        share = np.float32(1 / max(count, 1))
+        largest, mean = readout[g, :channels], readout[g, channels:]
+        for c in range(channels):
+            largest[c] = -np.inf if count else 0
+            mean[c] = 0
+            winner[g, c] = -1
+        for i in range(start, end):
+            gate = score[i] if kept[i] else np.float32(0)
             for c in range(channels):
-                largest[c] = -np.inf if count else 0
-                mean[c] = 0
-                winner[g, c] = -1
-            for i in range(start, end):
-                gate = score[i] if kept[i] else np.float32(0)
-                for c in range(channels):
-                    gated[i, c] = x[i, c] * gate
-                if not kept[i]:
-                    continue
-                for c in range(channels):
-                    value, best, holder = gated[i, c], largest[c], winner[g, c]
-                    mean[c] += value * share
-                    largest[c] = value if value > best else best
-                    winner[g, c] = np.int32(i) if value > best else holder
+                gated[i, c] = x[i, c] * gate
+            if not kept[i]:
+                continue
+            for c in range(channels):
+                value, best, holder = gated[i, c], largest[c], winner[g, c]
+                mean[c] += value * share
+                largest[c] = value if value > best else best
+                winner[g, c] = np.int32(i) if value > best else holder
 
 
 @parallel
@@ -86,25 +85,25 @@ def _backward(
     grad_readout: np.ndarray,
     grad_x: np.ndarray,
     sums: np.ndarray,
+    part: int,
     parts: int,
 ) -> None:
     channels = x.shape[1]
-    for part in prange(parts):
-        for g in range(*share_of_rows(ptr, part, parts)):
-            count = 0
-            for i in range(ptr[g], ptr[g + 1]):
-                count += kept[i]
-            share = np.float32(1 / max(count, 1))
-            for i in range(ptr[g], ptr[g + 1]):
-                if not kept[i]:
-                    for c in range(channels):
-                        grad_x[i, c] = 0
-                    continue
+    for g in range(*share_of_rows(ptr, part, parts)):
+        count = 0
+        for i in range(ptr[g], ptr[g + 1]):
+            count += kept[i]
+        share = np.float32(1 / max(count, 1))
+        for i in range(ptr[g], ptr[g + 1]):
+            if not kept[i]:
                 for c in range(channels):
-                    won = grad_readout[g, c]
-                    total = grad_gated[i, c] + grad_readout[g, channels + c] * share
-                    grad_x[i, c] = total + (won if winner[g, c] == np.int32(i) else np.float32(0))
-                through_gate(x[i], direction, score[i], np.float32(0), grad_x[i], sums[part])
+                    grad_x[i, c] = 0
+                continue
+            for c in range(channels):
+                won = grad_readout[g, c]
+                total = grad_gated[i, c] + grad_readout[g, channels + c] * share
+                grad_x[i, c] = total + (won if winner[g, c] == np.int32(i) else np.float32(0))
+            through_gate(x[i], direction, score[i], np.float32(0), grad_x[i], sums[part])
 
 
 @serial
@@ -118,11 +117,11 @@ def _covers(ptr: np.ndarray, num_nodes: int) -> bool:
 def forward(ptr: Tensor, active: Tensor, *rest: Tensor | float) -> None:
     if not _covers(bounds := ptr.numpy(), active.shape[0]):
         raise ValueError(f"ptr must rise from 0 to the number of nodes, {active.shape[0]}")
-    launch(_forward, bounds, active, *rest)
+    _forward(bounds, active, *rest)
 
 
 def backward(ptr: Tensor, kept: Tensor, x: Tensor, *rest: Tensor) -> Tensor:
     """Returns the gradient of the direction."""
     sums = sums_by_thread(x.shape[1])
-    launch(_backward, ptr, kept, x, *rest, sums)
+    _backward(ptr, kept, x, *rest, sums)
     return torch.from_numpy(sums.sum(0))
