@@ -8,21 +8,18 @@ import argparse
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-import torch_geometric.nn as pyg
 from torch_geometric.loader import DataLoader
 
-from benchmarks.harness import hardware, isolated, median_seconds, peak_gb, print_table, seconds
+from benchmarks.harness import hardware, isolated, peak_gb, print_table, seconds
 from benchmarks.plain_recipe import PlainTopKNet
 from pyg_gnn.datasets import SessionDataset, demo_shop
 from pyg_gnn.loaders import SessionLoader
 from pyg_gnn.models import TopKNet
-from pyg_gnn.nn import TopKPooling
 from pyg_gnn.training import fit, predict
 from pyg_gnn.training.ranks import pick_device
 
@@ -115,47 +112,22 @@ def corner_rows(device: str) -> Iterator[list[Any]]:
         yield [name, mine[0], mine[0] / theirs[0], mine[1], mine[1] / theirs[1]]
 
 
-def piece_rows(device: str) -> Iterator[list[Any]]:
-    """Our loader and our pooling layer alone, each beside PyG's."""
-    dataset = Workload().dataset()[:20_480]
-    loaders = SessionLoader(dataset), DataLoader(list(dataset), 1024)
-    jobs = {"collating 20 batches": [partial(list, loader) for loader in loaders]}
-    for graphs, size in ((1024, 3), (256, 60), (1, 100_000)):
-        nodes = graphs * size
-        x = torch.randn(nodes, 128, device=device, requires_grad=True)
-        source = torch.randint(nodes, (2 * nodes,), device=device)
-        edges = torch.stack([source, source // size * size + torch.randint_like(source, size)])
-        inputs = x, edges, None, torch.arange(nodes, device=device) // size
-        pools = (kind(128, 0.8).to(device) for kind in (TopKPooling, pyg.TopKPooling))
-        jobs[f"`TopKPooling`, {graphs} x {size} nodes"] = [partial(_pool, p, inputs) for p in pools]
-    for name, pair in jobs.items():
-        mine, theirs = (1e3 * median_seconds(job, 9) for job in pair)
-        yield [name, mine, theirs, theirs / mine]
-
-
-def _pool(layer: torch.nn.Module, inputs: tuple) -> None:
-    out = layer(*inputs)[0]
-    torch.autograd.grad(out, [inputs[0], *layer.parameters()], out.detach())
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--sessions", type=int, default=Workload.sessions)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=["main", "corners", "pieces"])
+    parser.add_argument("--only", choices=["main", "corners"])
     args = parser.parse_args()
     device, work = str(pick_device(args.device)), Workload(sessions=args.sessions)
     print(hardware(device))
-    if args.only in (None, "main"):
+    if args.only != "corners":
         work.dataset()  # fill the cache outside every measurement
         header = ["", "training/s", "our lead", "scoring/s", "our lead", "warm-up s", "peak GB"]
         print_table(header, main_rows(work, device, args.rounds))
-    if args.only in (None, "corners"):
+    if args.only != "main":
         header = ["workload", "training/s", "over tuned PyG", "scoring/s", "over tuned PyG"]
         print_table(header, corner_rows(device))
-    if args.only in (None, "pieces"):
-        print_table(["piece", "ours, ms", "PyG, ms", "our lead"], piece_rows(device))
 
 
 if __name__ == "__main__":

@@ -48,11 +48,16 @@ class LSTMAggregation(Aggregation):
         packed[(running.cumsum(0) - running)[step] + rank[row]] = col
 
         hidden = cell = x.new_zeros(matrix.num_rows, self.hidden_lin.in_features)
-        finished = []
-        for inputs in x.index_select(0, packed).split(running.tolist() or [0]):
-            hidden, done = hidden.split([len(inputs), len(hidden) - len(inputs)])
+        steps, finished = x.index_select(0, packed).split(running.tolist() or [0]), []
+        for gates in steps:
+            count = gates.shape[0]
+            hidden, done = hidden.split_with_sizes([count, hidden.shape[0] - count])
+            if (
+                finished or len(steps) == 1
+            ):  # else the state is zero, and later steps use the weight
+                gates = gates.addmm(hidden, self.hidden_lin.weight.T)
             finished.append(done)
-            write, forget, candidate, read = (inputs + self.hidden_lin(hidden)).chunk(4, dim=1)
-            cell = forget.sigmoid() * cell[: len(inputs)] + write.sigmoid() * candidate.tanh()
+            write, forget, candidate, read = gates.chunk(4, dim=1)
+            cell = (forget.sigmoid() * cell[:count]).addcmul_(write.sigmoid(), candidate.tanh())
             hidden = read.sigmoid() * cell.tanh()
         return torch.cat([hidden, *reversed(finished)]).index_select(0, rank)

@@ -42,17 +42,29 @@ def _count(mask, start, end):
 
 
 @triton.jit
-def _rank(score, active, node, own, start, end):
-    """How many of the graph's active nodes come before each of `node`."""
-    rank = tl.zeros([NODES], tl.int32)
-    while start < end:
-        peer = start + tl.arange(0, PEERS)
-        present = tl.load(active + peer, peer < end, 0) != 0
-        other = tl.load(score + peer, present, -2.0)[None, :]  # below every tanh
-        tied = (other == own[:, None]) & (peer[None, :] < node[:, None])
-        rank += tl.sum(((other > own[:, None]) | tied).to(tl.int32), 1)
-        start += PEERS
-    return rank
+def _sort_key(score):
+    """An integer that sorts as `score` does. NaN is the largest."""
+    size = (score.to(tl.int32, bitcast=True) & 0x7FFFFFFF).to(tl.int64)
+    return tl.where(score < 0, -size, size)
+
+
+@triton.jit
+def _cut(score, active, start, end, size, quota):
+    """Bisects for a key, and for how many nodes at it fill the `quota` after those above it."""
+    low = tl.full([], -(2**31), tl.int64)
+    high, ties = tl.where(quota < size, -low, low), quota
+    while low < high:
+        middle, above, first = (low + high) >> 1, 0, start
+        while first < end:
+            node = first + tl.arange(0, PEERS)
+            present = tl.load(active + node, node < end, 0) != 0
+            key = _sort_key(tl.load(score + node, present, 0.0))
+            above += tl.sum((present & (key > middle)).to(tl.int32))
+            first += PEERS
+        high = tl.where(above <= quota, middle, high)
+        ties = tl.where(above <= quota, quota - above, ties)
+        low = tl.where(above >= quota, tl.minimum(middle + 1, high), low)
+    return low, ties
 
 
 @triton.jit
@@ -84,6 +96,7 @@ def _forward(
 
     size = _count(active, start, end)
     quota = tl.where(ratio < 1, tl.ceil(size.to(tl.float32) * ratio), ratio).to(tl.int32)
+    cut, ties = _cut(score, active, start, end, size, quota)
     largest = tl.full([CHANNELS], float("-inf"), tl.float32)
     holder = tl.full([CHANNELS], -1, tl.int32)
     total = tl.zeros([CHANNELS], tl.float32)
@@ -92,8 +105,10 @@ def _forward(
         node, place, inside = _tile(first, end, channel, channels)
         own = tl.load(score + node, node < end, 0.0)
         keep = tl.load(active + node, node < end, 0) != 0
-        if quota < size:
-            keep &= _rank(score, active, node, own, start, end) < quota
+        tied = (keep & (_sort_key(own) == cut)).to(tl.int32)
+        earlier = tl.sum(tl.where(node[None, :] < node[:, None], tied[None, :], 0), 1)
+        keep &= (_sort_key(own) > cut) | ((tied > 0) & (earlier < ties))
+        ties -= tl.sum(tied)
         value = tl.load(x + place, inside, 0.0) * tl.where(keep, own, 0.0)[:, None]
         tl.store(kept + node, keep, node < end)
         tl.store(gated + place, value, inside)
