@@ -18,7 +18,7 @@ from benchmarks.boosted_trees import BoostedTrees
 from benchmarks.harness import hardware, print_table
 from pyg_gnn import sessions
 from pyg_gnn.datasets import SessionDataset, demo_shop
-from pyg_gnn.datasets.session_dataset import log_files
+from pyg_gnn.datasets.yoochoose import log_files
 from pyg_gnn.sessions.splits import checked_split
 from pyg_gnn.training.metrics import auc
 

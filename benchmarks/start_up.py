@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import command_seconds, hardware, print_table
-from pyg_gnn.datasets.session_dataset import log_files
+from pyg_gnn.datasets.yoochoose import log_files
 
 # Leaves the moment that the first step has been taken.
 FIRST_STEP = """

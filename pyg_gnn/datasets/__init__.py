@@ -2,7 +2,8 @@
 
 from pyg_gnn.datasets.demo_shop import demo_shop
 from pyg_gnn.datasets.node_dataset import CiteSeerDataset, CoraDataset, NodeDataset, PubMedDataset
-from pyg_gnn.datasets.session_dataset import SessionDataset, YooChooseDataset
+from pyg_gnn.datasets.session_dataset import SessionDataset
+from pyg_gnn.datasets.yoochoose import YooChooseDataset
 
 __all__ = [
     "CiteSeerDataset",

@@ -8,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from pyg_gnn.datasets.node_graph import NodeGraph, code_labels, link, positions
+from pyg_gnn.datasets.node_graph import NodeGraph, code_labels, link
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.ids import positions
+from pyg_gnn.io.text_table import encoding_error
 
 
 def read_content(content: Path, cites: Path, directed: bool, encoding: str) -> NodeGraph:
@@ -124,9 +126,7 @@ def _lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
         with path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding) as file:
             yield from ((n, row) for n, line in enumerate(file, 1) if (row := line.strip()))
     except UnicodeError as error:
-        raise InputError(
-            f"{path.name} is not {encoding} text ({error}). Name its encoding with --encoding."
-        ) from None
+        raise encoding_error(path.name, encoding, error) from error
 
 
 def _bad_row(file: Path, number: int, text: str, expected: str) -> InputError:

@@ -15,8 +15,8 @@ from pyg_gnn.datasets.node_features import FeatureEncoder, Scaling
 from pyg_gnn.datasets.node_graph import TEST, TRAIN, VALIDATION
 from pyg_gnn.datasets.node_sources import GraphSource, load_graph
 from pyg_gnn.datasets.node_split import SplitKind, split_nodes
-from pyg_gnn.io.graph_tables import Source
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
+from pyg_gnn.io.sources import Source
 from pyg_gnn.ops import CSR
 
 

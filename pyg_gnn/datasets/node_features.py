@@ -13,6 +13,7 @@ from torch import Tensor
 from pyg_gnn.datasets.node_graph import Matrix, NodeGraph
 from pyg_gnn.datasets.node_tokens import Vocabulary, fit_vocabularies, rarity, unit_rows
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.table import quote_some
 from pyg_gnn.ops import CSR
 
 Scaling = Literal["auto", "tfidf", "rows", "none"]
@@ -102,7 +103,7 @@ class FeatureEncoder:
         used = {*(self.names or []), *self.text_columns}
         numeric = [] if self.names is None else graph.number_names or []
         unused = [name for name in (*numeric, *graph.texts) if name not in used]
-        return {f"feature columns not used ({_some(unused)})": len(unused)} if unused else {}
+        return {f"feature columns not used ({quote_some(unused)})": len(unused)} if unused else {}
 
     def encode(self, graph: NodeGraph) -> Tensor | CSR:
         """[N, features] float32; a `CSR` if it is wide and mostly zero."""
@@ -136,8 +137,8 @@ class FeatureEncoder:
         missing += [name for name in self.text_columns if name not in graph.texts]
         if missing:
             raise InputError(
-                f"The model was trained with the columns {_some(missing)}, which these nodes lack. "
-                f"They have {_some([*found, *graph.texts]) or 'no named feature columns'}. "
+                f"The model was trained with the columns {quote_some(missing)}, which these nodes "
+                f"lack. They have {quote_some([*found, *graph.texts]) or 'no named features'}. "
                 "Add or rename the columns, or train a model on this graph."
             )
         if self.names is not None:
@@ -189,8 +190,3 @@ def _replace_values(matrix: Matrix, values: np.ndarray) -> Matrix:
     if isinstance(matrix, np.ndarray):
         return values
     return sp.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - 6:,} more" if len(names) > 6 else ""
-    return ", ".join(map(repr, names[:6])) + more

@@ -12,6 +12,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.ids import positions
 from pyg_gnn.io.tensors import Meta, Tensors, pack_text, unpack_text
 from pyg_gnn.ops import CSR
 
@@ -120,12 +121,6 @@ def link(
     }
     notes = {"nodes": num_nodes, "edge rows": len(source), "edges": num_edges}
     return _as_adjacency(links), notes | {note: n for note, n in left_out.items() if n}
-
-
-def positions(names: pa.Array, among: pa.Array) -> NDArray[np.int32]:
-    """Where each of `names` stands in `among`, or -1."""
-    found = pc.index_in(names.cast(pa.large_string()), among.cast(pa.large_string()))
-    return found.fill_null(-1).to_numpy()
 
 
 def numbered(count: int) -> pa.LargeStringArray:

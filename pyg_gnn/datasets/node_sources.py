@@ -14,10 +14,10 @@ from pyg_gnn.datasets.citation_sets import NAMES, is_named, named_files
 from pyg_gnn.datasets.node_graph import NodeGraph
 from pyg_gnn.datasets.node_tables import from_data, from_tables
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.archives import ARCHIVE_SUFFIXES, unpack
 from pyg_gnn.io.cache import cached, fingerprint
-from pyg_gnn.io.download import ARCHIVE_SUFFIXES, unpack
-from pyg_gnn.io.graph_tables import Source
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
+from pyg_gnn.io.sources import Source
 from pyg_gnn.progress import working
 
 GraphSource: TypeAlias = str | Path | Data | Dataset

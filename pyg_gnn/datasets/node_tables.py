@@ -19,11 +19,12 @@ from pyg_gnn.datasets.node_graph import (
     code_labels,
     link,
     numbered,
-    positions,
 )
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.graph_tables import EdgeTable, NodeTable, Source, read_edges, read_nodes
+from pyg_gnn.io.graph_tables import EdgeTable, NodeTable, read_edges, read_nodes
+from pyg_gnn.io.ids import positions
 from pyg_gnn.io.options import ReadOptions
+from pyg_gnn.io.sources import Source
 from pyg_gnn.progress import working
 
 _SPARSE_SHARE = 0.1  # numbers with fewer values than this that are not zero are stored sparse

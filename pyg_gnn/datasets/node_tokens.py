@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from pyg_gnn.datasets.node_graph import Matrix, NodeGraph, positions
+from pyg_gnn.datasets.node_graph import Matrix, NodeGraph
+from pyg_gnn.io.ids import positions
 
 Kind = Literal["category", "words", "neighbors", "degree"]
 

@@ -15,12 +15,11 @@ from torch_geometric.data import Data, InMemoryDataset
 
 from pyg_gnn.datasets.logs import pack_log, spans, take_sessions, unpack_log
 from pyg_gnn.datasets.session_graphs import build_graphs
-from pyg_gnn.errors import InputError
 from pyg_gnn.io.cache import cached, fingerprint
 from pyg_gnn.io.click_log import ClickLog
-from pyg_gnn.io.download import fetch_yoochoose
-from pyg_gnn.io.events import Source, read_events
+from pyg_gnn.io.events import read_events
 from pyg_gnn.io.options import ReadOptions
+from pyg_gnn.io.sources import Source
 from pyg_gnn.io.tensors import Meta, Tensors
 from pyg_gnn.progress import working
 
@@ -170,35 +169,6 @@ class SessionDataset(InMemoryDataset):
             k: array for k, array in fields.items() if array is not None
         }
         self._data = Data.from_dict(self.fields)
-
-
-class YooChooseDataset(SessionDataset):
-    """The RecSys Challenge 2015 data, from the folder `root` that holds the official files.
-
-    Without `root`, the full set is looked up under `$PYG_GNN_DATA`, and downloaded if absent.
-    Other arguments are `SessionDataset`'s.
-    """
-
-    def __init__(self, root: str | Path | None = None, **kwargs: Any) -> None:
-        super().__init__(*log_files(fetch_yoochoose() if root is None else Path(root)), **kwargs)
-
-
-def log_files(folder: Path) -> tuple[Path, Path]:
-    """The one file in `folder` that is named for clicks, and the one named for buys."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is no folder. Use demo, yoochoose, a folder, or --clicks FILE.")
-    found = []
-    for word in ("clicks", "buys"):
-        files = sorted(folder.glob(f"yoochoose-{word}.dat")) or sorted(
-            path for path in folder.glob("[!.]*") if word in path.name.lower() and path.is_file()
-        )
-        if len(files) != 1:
-            raise InputError(
-                f"{folder} has {len(files)} files with '{word}' in their name, expected one. "
-                "Name the files with --clicks and --buys."
-            )
-        found += files
-    return found[0], found[1]
 
 
 def widen(array: Tensor) -> Tensor:

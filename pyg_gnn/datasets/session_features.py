@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from pyg_gnn.io.click_log import ClickLog
+from pyg_gnn.io.times import DAY_MS
 from pyg_gnn.ops.cpu.launch import serial
 
 
@@ -56,7 +57,6 @@ class Context(IntEnum):
 
 
 _CHUNK = 1 << 16  # sessions whose features are held in float32 at a time
-_DAY_MS = 86_400_000
 
 
 def measure(
@@ -143,8 +143,8 @@ def _fill(
         whole[Context.ITEMS.value] = node_ptr[s + 1] - node_ptr[s]
         whole[Context.DURATION.value] = duration
         if timed:
-            day = 2 * np.pi * (time[start] % _DAY_MS) / _DAY_MS
-            week = 2 * np.pi * (time[start] % (7 * _DAY_MS)) / (7 * _DAY_MS)
+            day = 2 * np.pi * (time[start] % DAY_MS) / DAY_MS
+            week = 2 * np.pi * (time[start] % (7 * DAY_MS)) / (7 * DAY_MS)
             whole[Context.HOUR_SINE.value] = np.sin(day)
             whole[Context.HOUR_COSINE.value] = np.cos(day)
             whole[Context.WEEKDAY_SINE.value] = np.sin(week)

@@ -14,21 +14,18 @@ import pyarrow as pa
 import xxhash
 from filelock import FileLock, Timeout
 
-from pyg_gnn import progress
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.folders import cache_root
+from pyg_gnn.io.sources import Source
 from pyg_gnn.io.tensors import Meta, Tensors, load_tensors, save_tensors
+from pyg_gnn.progress import working
 
-__all__ = ["cache_root", "cached", "fingerprint"]
 
-
-def fingerprint(*sources: str | Path | pd.DataFrame | None) -> str:
-    """A hash of the content of files, folders and DataFrames. Where they lie does not matter."""
-    parts = [
-        _hash_frame(source) if isinstance(source, pd.DataFrame) else source and _hash_path(source)
-        for source in sources
-    ]
-    return xxhash.xxh3_128_hexdigest(json.dumps(parts).encode())
+def fingerprint(source: Source | None) -> str:
+    """A hash of the content of a file, folder or DataFrame. Where it lies does not matter."""
+    framed = isinstance(source, pd.DataFrame)
+    content = _hash_frame(source) if framed else source and _hash_path(source)
+    return xxhash.xxh3_128_hexdigest(json.dumps([content]).encode())
 
 
 def cached(
@@ -54,7 +51,7 @@ def cached(
         workspace = path.with_suffix(".building")
         try:
             tensors, meta = build()
-            with progress.working("Writing the cache"):
+            with working("Writing the cache"):
                 save_tensors(workspace / path.name, tensors, meta)
             del tensors
             (workspace / path.name).replace(path)

@@ -1,24 +1,19 @@
-"""Named data sets: found on disk, or downloaded, checked and unpacked."""
+"""Named data sets: found on disk, or downloaded and checked."""
 
 import hashlib
 import os
 import shutil
 import stat
-import tarfile
-import zipfile
-from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.archives import ARCHIVE_SUFFIXES, unpack
 from pyg_gnn.io.folders import cache_root, data_root
 from pyg_gnn.progress import progress, working
 
-__all__ = ["YOOCHOOSE", "NamedSet", "data_root", "fetch", "fetch_yoochoose", "unpack"]
-
-ARCHIVE_SUFFIXES = (".zip", ".7z", ".tgz", ".tar.gz", ".tar")
 TIMEOUT_SECONDS = 15
 
 
@@ -38,28 +33,6 @@ class NamedSet:
     files: dict[str, str | None]
     mirrors: tuple[tuple[str, ...], ...]
     by_hand: str = ""
-
-
-YOOCHOOSE = NamedSet(
-    folder="yoochoose",
-    files={
-        "yoochoose-clicks.dat": "0deaf041a4f60955928fe8430e525a1dbf38e9013c7482420973e4aa492fa762",
-        "yoochoose-buys.dat": "0c5c0f5084da2ff703c15d7d72298136e4243806adc3e29eccfa920ce3e24e23",
-    },
-    mirrors=(
-        ("https://s3-eu-west-1.amazonaws.com/yc-rdata/yoochoose-data.7z",),
-        (
-            "https://zenodo.org/records/7412233/files/yoochoose-clicks.dat.zip",
-            "https://zenodo.org/records/7412233/files/yoochoose-buys.dat.zip",
-        ),
-    ),
-    by_hand="https://www.kaggle.com/chadgostopp/recsys-challenge-2015",
-)
-
-
-def fetch_yoochoose() -> Path:
-    """The folder that holds yoochoose-clicks.dat and yoochoose-buys.dat."""
-    return fetch(YOOCHOOSE)
 
 
 def fetch(dataset: NamedSet) -> Path:
@@ -88,49 +61,6 @@ def fetch(dataset: NamedSet) -> Path:
         f"or set PYG_GNN_DATA to the folder that holds {dataset.folder}/.{elsewhere} Tried:"
         + "".join(failures)
     )
-
-
-def unpack(archive: Path, names: Container[str], folder: Path) -> None:
-    """Copy the members called `names`, at any depth, straight into `folder`.
-
-    No path from the archive is used and no link is made, so nothing can land outside.
-    """
-    try:
-        if archive.suffix == ".7z":
-            _unpack_7z(archive, names, folder)
-        elif archive.suffix == ".zip":
-            with zipfile.ZipFile(archive) as zipped:
-                for entry in zipped.infolist():
-                    if (name := PurePosixPath(entry.filename).name) in names and not entry.is_dir():
-                        with zipped.open(entry) as content, (folder / name).open("wb") as file:
-                            shutil.copyfileobj(content, file)
-        else:
-            with tarfile.open(archive) as tar:
-                for member in tar:
-                    if (name := PurePosixPath(member.name).name) in names and member.isfile():
-                        tar.makefile(member, str(folder / name))
-    except OSError:
-        raise
-    except Exception as error:  # Each format and each codec has errors of its own.
-        raise InputError(f"{archive.name} is damaged ({error}). Download it again.") from error
-
-
-def _unpack_7z(archive: Path, names: Container[str], folder: Path) -> None:
-    import py7zr
-
-    class IntoFolder(py7zr.io.WriterFactory):
-        def create(self, filename: str) -> py7zr.io.Py7zIO:
-            files.append((folder / PurePosixPath(filename).name).open("wb+"))
-            return files[-1]
-
-    files: list = []
-    try:
-        with py7zr.SevenZipFile(archive) as packed:
-            wanted = [name for name in packed.getnames() if PurePosixPath(name).name in names]
-            packed.extract(targets=wanted, factory=IntoFolder())
-    finally:
-        for file in files:
-            file.close()
 
 
 def _find(dataset: NamedSet, *folders: Path) -> Path | None:

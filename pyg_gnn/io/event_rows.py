@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pyg_gnn.io.event_columns import CLICK, IGNORED, LABELS, PURCHASE, event_meaning
 from pyg_gnn.io.ids import NO_IDS, IdColumn
 from pyg_gnn.io.options import ReadOptions
-from pyg_gnn.io.table import Cells, Table, quote
+from pyg_gnn.io.table import Cells, Table, quote, quote_some
 from pyg_gnn.io.times import TimeColumn
 
 UNKNOWN_EVENT = (
@@ -60,8 +60,7 @@ def read_rows(
         unused = [
             name for c, name in enumerate(table.columns) if name and c not in columns.values()
         ]
-        listed = ", ".join(quote(name, 30) for name in unused[:8]) + ", ..." * (len(unused) > 8)
-        table.notes[f"columns not used ({listed})"] = len(unused)
+        table.notes[f"columns not used ({quote_some(unused)})"] = len(unused)
     return [collector.finish() for collector in collectors.values()]
 
 

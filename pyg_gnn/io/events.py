@@ -11,14 +11,12 @@ from pyg_gnn.errors import InputError
 from pyg_gnn.io.click_log import NEVER, ClickLog, Purchases
 from pyg_gnn.io.event_columns import CLICK, PURCHASE, ROLES, buy_columns, click_columns
 from pyg_gnn.io.event_rows import Events, read_rows
-from pyg_gnn.io.ids import positions_in
+from pyg_gnn.io.ids import positions_of_few
 from pyg_gnn.io.limits import MAX_SESSION_CLICKS
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.sources import Source, open_table
 from pyg_gnn.io.table import Table, mask, quote
 from pyg_gnn.progress import working
-
-__all__ = ["Source", "read_events"]
 
 GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([,.'\s]\d{3})+")
 
@@ -123,7 +121,7 @@ def _match_buys(
     clicks: Events, buys: Events, table: Table, buy_table: Table, notes: dict[str, int]
 ) -> Purchases:
     sessions = len(clicks.session_ids)
-    position = positions_in(buys.session_ids, clicks.session_ids)
+    position = positions_of_few(buys.session_ids, clicks.session_ids)
     session = position[buys.session]  # [B] -1 without a click
     is_buy = np.ones(len(session), bool)
     if buys.label is not None:
@@ -150,7 +148,7 @@ def _match_buys(
     # A session and an item as one number. Only the clicks of buying sessions can match one.
     pairs = (session * items + item)[item >= 0]
     candidates = np.flatnonzero(bought[clicks.session])
-    as_bought = positions_in(clicks.item_ids, buys.item_ids)[clicks.item[candidates]]
+    as_bought = positions_of_few(clicks.item_ids, buys.item_ids)[clicks.item[candidates]]
     candidates, as_bought = candidates[as_bought >= 0], as_bought[as_bought >= 0]
     clicked_pairs = clicks.session[candidates].astype(np.int64) * items + as_bought
     item_bought = np.zeros(len(clicks.item), bool)

@@ -17,8 +17,6 @@ from pyg_gnn.io.sources import Source, open_table
 from pyg_gnn.io.table import Cells, Table, is_text, quote
 from pyg_gnn.progress import working
 
-__all__ = ["EdgeTable", "NodeTable", "Source", "read_edges", "read_nodes"]
-
 ROW_NUMBERS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # what pandas calls its index
 
 

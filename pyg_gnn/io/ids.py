@@ -12,7 +12,6 @@ from pyg_gnn.io.table import (
     byte_lengths,
     cast,
     is_text,
-    mask,
     matches,
     raw_text,
     used_bytes,
@@ -91,12 +90,16 @@ def without_point_zero(ids: pa.LargeStringArray) -> pa.LargeStringArray:
     return pc.utf8_slice_codeunits(ids, 0, -2) if matches(filled, WHOLE_WITH_POINT).all() else ids
 
 
-def positions_in(ids: pa.Array, known: pa.Array) -> Codes:
-    """Where each of the distinct `ids` stands in `known`, or -1. Only `ids` are hashed."""
-    found = pc.index_in(known, value_set=ids)
-    positions = np.full(len(ids), -1, np.int32)
-    positions[found.drop_null().to_numpy()] = np.flatnonzero(mask(found.is_valid()))
-    return positions
+def positions(ids: pa.Array, known: pa.Array) -> Codes:
+    """Where each of `ids` stands in `known`, or -1."""
+    return pc.index_in(cast(ids, TEXT), cast(known, TEXT)).fill_null(-1).to_numpy()
+
+
+def positions_of_few(ids: pa.Array, known: pa.Array) -> Codes:
+    """The same for distinct `ids`, without a hash table of all that are `known`."""
+    found, places = positions(known, ids), np.full(len(ids), -1, np.int32)
+    places[found[found >= 0]] = np.flatnonzero(found >= 0)
+    return places
 
 
 def _whole_numbers(cells: Cells) -> Cells:

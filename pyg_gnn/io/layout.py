@@ -68,14 +68,14 @@ def detect_layout(lines: list[str], count_names: Callable[[Row], int]) -> Layout
     )
 
 
-def read_rows(lines: Iterable[str], delimiter: str) -> Any:
+def split_rows(lines: Iterable[str], delimiter: str) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE_CHARACTERS))
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
 def _parse(lines: list[str], delimiter: str) -> tuple[dict[int, Row], list[int]]:
     """The rows with content by their number, and how many lines lie above each row."""
-    reader = read_rows(lines, delimiter)
+    reader = split_rows(lines, delimiter)
     filled, line_ends = {}, [0]
     for number, row in enumerate(islice(reader, MAX_TITLE_ROWS + SAMPLE_ROWS)):
         cells = [cell.strip() for cell in row[: MAX_COLUMNS + 1]]

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.options import ReadOptions
-from pyg_gnn.io.table import Table, quote
+from pyg_gnn.io.table import Table, quote, quote_some
 
 # The best name first. Letter case, spaces and punctuation do not count.
 USUAL_NAMES = {
@@ -116,8 +116,7 @@ def require(table: Table, found: dict[str, int], *roles: str) -> None:
 def describe_columns(table: Table) -> str:
     if not table.has_header:
         return f"It has {len(table.columns)} column(s) and no header."
-    more = ", ..." if len(table.columns) > 20 else ""
-    return f"Its columns are {', '.join(quote(name, 30) for name in table.columns[:20])}{more}."
+    return f"Its columns are {quote_some(table.columns, 20)}."
 
 
 def _position(table: Table, simple: list[str], chosen: str) -> int | None:

@@ -160,5 +160,10 @@ def quote(value: object, width: int = 60) -> str:
     return repr(text if len(text) <= width else text[:width] + "...")
 
 
+def quote_some(names: Sequence[str], most: int = 8) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(quote(name, 30) for name in names[:most]) + more
+
+
 def _select(rows: Rows, keep: np.ndarray) -> np.ndarray:
     return np.flatnonzero(keep) + rows.start if isinstance(rows, range) else rows[keep]

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.atomic import atomic_write
+from pyg_gnn.io.table import raw_text
 
 Tensors = dict[str, Tensor]
 Meta = dict[str, Any]
@@ -64,12 +65,11 @@ def pack_text(name: str, text: pa.Array) -> Tensors:
     text = text.cast(pa.large_string())
     if isinstance(text, pa.ChunkedArray):
         text = text.combine_chunks()
-    _, offset_buffer, byte_buffer = text.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int64)[text.offset : text.offset + len(text) + 1]
+    offsets, data = raw_text(text)
     if offsets.size == 0 or offsets[0] == offsets[-1]:
         offsets, data = np.zeros(len(text) + 1, np.int64), np.zeros(0, np.uint8)
     else:
-        data = np.frombuffer(byte_buffer, np.uint8)[offsets[0] : offsets[-1]]
+        data = data[offsets[0] : offsets[-1]]
         offsets = offsets - offsets[0] if offsets[0] else offsets
     return {f"{name}.offsets": _as_tensor(offsets), f"{name}.bytes": _as_tensor(data)}
 

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.layout import detect_layout, read_rows
+from pyg_gnn.io.layout import detect_layout, split_rows
 from pyg_gnn.io.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS, MAX_TITLE_ROWS
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.roles import name_counter
@@ -46,9 +46,6 @@ class TextTable(Table):
             raise InputError(f"{path} is empty, expected a table. Export it again.")
         if re.match(r'\s*(\[?\s*\{\s*"|<[?!h])', head):
             raise InputError(f"{path} holds JSON, HTML or XML. Save the table as CSV or Parquet.")
-        if head.count("\0", 0, 1000) > len(head[:1000]) / 4:
-            raise self._encoding_error("it is full of zero bytes")
-        self._encode(head, 1)
         self._head = list(islice(io.StringIO(head), 10 * (MAX_TITLE_ROWS + SAMPLE_ROWS)))
         self._layout = layout = detect_layout(self._head, name_counter(roles, options))
         if layout.width > MAX_COLUMNS:
@@ -91,7 +88,7 @@ class TextTable(Table):
         """The text in pieces that end with a line. Every kind of line end becomes a newline."""
         lines = skip_lines
         try:
-            with io.TextIOWrapper(_open(self._path), self._encoding, "surrogateescape") as file:
+            with io.TextIOWrapper(_open(self._path), self._encoding) as file:
                 for _ in range(skip_lines):
                     file.readline()
                 while block := file.read(size):
@@ -107,7 +104,7 @@ class TextTable(Table):
                     block = block.replace("\ufeff", "")
                     yield block if block.endswith("\n") else block + "\n"
         except UnicodeError as error:
-            raise self._encoding_error(str(error)) from error
+            raise encoding_error(self.name, self._encoding, error) from error
         except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
             raise InputError(
                 f"{self.name} is damaged or cut off ({error}). Copy or export it again."
@@ -149,16 +146,16 @@ class TextTable(Table):
         delimiter, width = self.delimiter, self._layout.width
         with suppress(pa.ArrowInvalid):
             if "```" not in text[-100:]:
-                return _parse_with_arrow(self._encode(text, first_row), delimiter, width)
+                return _parse_with_arrow(text.encode(), delimiter, width)
         text = re.sub(rf"(?m)^(?:[ \t\xa0\x1a{re.escape(delimiter)}]+|```.*)$", "", text)
         try:
-            return _parse_with_arrow(self._encode(text, first_row), delimiter, width)
+            return _parse_with_arrow(text.encode(), delimiter, width)
         except pa.ArrowInvalid as error:
             raise self._width_error(text, first_row, error) from None
 
     def _width_error(self, text: str, first_row: int, cause: Exception) -> InputError:
         delimiter, width = self.delimiter, self._layout.width
-        for number, row in enumerate(read_rows(io.StringIO(text), delimiter), first_row):
+        for number, row in enumerate(split_rows(io.StringIO(text), delimiter), first_row):
             if row and len(row) != width:
                 where = f"{self.name}, row {number}"
                 found = f"{quote(delimiter.join(row))} has {len(row)} cells, expected {width}."
@@ -176,19 +173,15 @@ class TextTable(Table):
             problem = "looks like a row of totals. Remove it, or move it up if it is data."
             raise self.error(int(rows[-1]), self.columns[0], value, problem)
 
-    def _encode(self, text: str, first_row: int) -> bytes:
-        try:
-            return text.encode()
-        except UnicodeEncodeError as error:  # at a byte that could not be decoded
-            row = first_row + text.count("\n", 0, error.start)
-            byte = ord(text[error.start]) & 0xFF
-            raise self._encoding_error(f"row {row} has the byte 0x{byte:02x}") from None
 
-    def _encoding_error(self, cause: str) -> InputError:
-        return InputError(
-            f"{self.name} is not {self._encoding} text ({cause}). Name its encoding, such as "
-            "--encoding cp1252 (Excel's CSV) or --encoding utf-16 (Excel's Unicode text)."
-        )
+def encoding_error(name: str, encoding: str, error: UnicodeError) -> InputError:
+    cause = str(error)
+    if isinstance(error, UnicodeDecodeError):  # its position is within some block
+        cause = f"it has {error.object[max(error.start - 20, 0) : error.end + 20]!r}"
+    return InputError(
+        f"{name} is not {encoding} text ({cause}). Name its encoding, such as "
+        "--encoding cp1252 (Excel's CSV) or --encoding utf-16 (Excel's Unicode text)."
+    )
 
 
 def _open(path: Path) -> IO[bytes]:

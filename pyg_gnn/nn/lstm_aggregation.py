@@ -48,7 +48,8 @@ class LSTMAggregation(Aggregation):
         packed[(running.cumsum(0) - running)[step] + rank[row]] = col
 
         hidden = cell = x.new_zeros(matrix.num_rows, self.hidden_lin.in_features)
-        steps, finished = x.index_select(0, packed).split(running.tolist() or [0]), []
+        steps = x.index_select(0, packed).split(running.tolist() or [0])
+        finished: list[Tensor] = []
         for gates in steps:
             count = gates.shape[0]
             hidden, done = hidden.split_with_sizes([count, hidden.shape[0] - count])

@@ -16,8 +16,8 @@ from pyg_gnn.datasets.node_features import FeatureEncoder
 from pyg_gnn.datasets.node_sources import GraphSource, load_graph
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.atomic import refuse_existing
-from pyg_gnn.io.graph_tables import Source
 from pyg_gnn.io.output import table_writer
+from pyg_gnn.io.sources import Source
 from pyg_gnn.io.tensors import Meta, Tensors, pack_text, unpack_text
 from pyg_gnn.loaders import GraphTensors
 from pyg_gnn.models.node_models import NodeModel

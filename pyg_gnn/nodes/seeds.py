@@ -1,18 +1,17 @@
 """The same run with several seeds."""
 
-import json
 import statistics
 from pathlib import Path
 from typing import Any
 
 from pyg_gnn.datasets.node_sources import GraphSource
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.atomic import atomic_write, refuse_existing
+from pyg_gnn.io.atomic import refuse_existing
 from pyg_gnn.nodes.config import NodeConfig
 from pyg_gnn.nodes.training import train
 from pyg_gnn.progress import progress
 from pyg_gnn.training import ranks
-from pyg_gnn.training.run_folder import CONFIG
+from pyg_gnn.training.run_folder import CONFIG, write_json
 from pyg_gnn.training.settings import build, read_settings
 
 
@@ -48,8 +47,7 @@ def repeat(
                 for name, v in columns.items()
             }
         if out and ranks.rank() == 0:
-            with atomic_write(Path(out, "summary.json")) as partial:
-                partial.write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+            write_json(Path(out, "summary.json"), summary)
     return summary
 
 

@@ -9,7 +9,7 @@ from pyg_gnn.datasets.citation_sets import NAMES, is_named
 from pyg_gnn.datasets.node_graph import NodeGraph
 from pyg_gnn.datasets.node_sources import GraphSource, load_graph
 from pyg_gnn.datasets.node_split import Split, require_classes, split_nodes
-from pyg_gnn.io.graph_tables import Source
+from pyg_gnn.io.sources import Source
 from pyg_gnn.nodes.candidates import candidates
 from pyg_gnn.nodes.classifier import NodeClassifier, load
 from pyg_gnn.nodes.config import NodeConfig

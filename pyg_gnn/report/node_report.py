@@ -28,14 +28,11 @@ def write_node_report(
 
     `labels` [n] and `predicted` [n] are positions in `class_names`, all of the split
     `summary.plotted`. `embeddings` is [m, d], of the first m of them, which the map is drawn from.
-    A node with a negative label is left out.
     """
-    known = np.flatnonzero(np.asarray(labels) >= 0)
-    if not len(known):
+    if not len(labels):
         lead = f"There are no labelled {summary.plotted} nodes."
         write_report(path, summary, lead, note("The charts need labelled nodes."))
         return
-    labels, predicted = np.asarray(labels)[known], np.asarray(predicted)[known]
 
     # From here on, a class is its rank by size: the charts have room only for the largest.
     sizes = np.bincount(labels, minlength=len(class_names))
@@ -45,8 +42,7 @@ def write_node_report(
     rank[order] = np.arange(len(order))
     labels, predicted, names = rank[labels], rank[predicted], [str(class_names[c]) for c in order]
 
-    embedded = int((known < len(embeddings)).sum())
-    shown = np.random.default_rng(0).choice(embedded, min(embedded, MAX_MAP_NODES), False)
+    mapped = embeddings[:MAX_MAP_NODES]
     write_report(
         path,
         summary,
@@ -54,7 +50,7 @@ def write_node_report(
         f"the right class. The largest class holds {(labels == 0).mean():.1%}.",
         grid(
             _confusion(labels, predicted, names),
-            _map(np.asarray(embeddings)[known[shown]], labels[shown], names, len(labels)),
+            _map(mapped, labels[: len(mapped)], names, len(labels)),
         ),
         _by_class(labels, predicted, names),
     )

@@ -9,7 +9,6 @@ from pyg_gnn.report.charts import PALETTE, Line, line_chart
 from pyg_gnn.report.page import Markup, card, grid, note, section, table, write_page
 
 WORDS = {"auc": "AUC", "f1": "F1", "roc": "ROC", "recsys": "RecSys", "jaccard": "Jaccard"}
-MAX_VALIDATION_CURVES = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +62,7 @@ def _results(results: Mapping[str, Mapping[str, float]]) -> Markup:
 def _learning_curves(history: list[dict[str, float]]) -> Markup:
     if not history:
         return note("No epoch was run.")
-    epochs = [row.get("epoch", number) for number, row in enumerate(history, 1)]
+    epochs = [row["epoch"] for row in history]
 
     def lines(keys: list[str]) -> list[Line]:
         return [
@@ -80,9 +79,6 @@ def _learning_curves(history: list[dict[str, float]]) -> Markup:
     keys = list(dict.fromkeys(key for row in history for key in row))
     losses = [key for key in keys if key.endswith("loss")]
     scores = [key for key in keys if key.startswith("validation_") and key not in losses]
-    # Only shares go on one axis: a count or a sum beside them would flatten them.
-    scores = [key for key in scores if all(not abs(row.get(key) or 0) > 1 for row in history)]
-    scores = scores[:MAX_VALIDATION_CURVES]
     seconds = sum(row.get("seconds", 0) for row in history)
     kept = "".join(f" Epoch {row['epoch']:,} was kept." for row in history if row.get("kept"))
     cards = [

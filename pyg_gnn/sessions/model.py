@@ -17,9 +17,11 @@ from pyg_gnn.datasets.logs import take_sessions
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.atomic import atomic_write, refuse_existing
 from pyg_gnn.io.click_log import ClickLog
-from pyg_gnn.io.events import Source, read_events
+from pyg_gnn.io.events import read_events
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.output import table_writer
+from pyg_gnn.io.sources import Source
+from pyg_gnn.report import draw_session
 from pyg_gnn.sessions import explanation
 from pyg_gnn.sessions.challenge import Thresholds
 from pyg_gnn.sessions.config import SessionConfig
@@ -137,8 +139,6 @@ class SessionModel:
         )
         frame.attrs["score"] = score
         if out is not None:
-            from pyg_gnn.report import draw_session
-
             draw_session(out, str(session), score, frame, whole.graphs["edge_index"].T.tolist())
         return frame
 

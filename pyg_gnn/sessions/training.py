@@ -11,13 +11,14 @@ import torch
 from pyg_gnn.datasets import SessionDataset, YooChooseDataset, demo_shop
 from pyg_gnn.datasets.item_rates import assign_folds
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.events import Source
+from pyg_gnn.io.sources import Source
 from pyg_gnn.progress import working
 from pyg_gnn.sessions.config import SessionConfig, defaults_for
 from pyg_gnn.sessions.encoder import Encoder
 from pyg_gnn.sessions.model import SessionModel, load
 from pyg_gnn.sessions.network import inputs_of, untrained_network
 from pyg_gnn.sessions.objective import SessionObjective
+from pyg_gnn.sessions.reporting import write_report
 from pyg_gnn.sessions.scores import Scores
 from pyg_gnn.sessions.splits import Prefixes, checked_prefixes, checked_split
 from pyg_gnn.training import fit, predict, ranks
@@ -132,7 +133,7 @@ def _train(
     }
     meta = {"shape": dataclasses.asdict(shape), "thresholds": thresholds}
     if report := folder.save(network.state_dict(), encoder.pack(), meta, metrics):
-        _write_report(report, config, metrics, scores, shape.purchase_rate)
+        write_report(report, config, metrics, scores, shape.purchase_rate)
     return SessionModel(
         config=config,
         network=network,
@@ -150,27 +151,3 @@ def _notes(config: SessionConfig, dataset: SessionDataset) -> dict[str, int | st
     if left_out := dataset.len() - len(dataset):
         notes["sessions left out by min_clicks or sample"] = left_out
     return notes | {"sessions": len(dataset), "sessions that buy": int(dataset.y.count_nonzero())}
-
-
-def _write_report(
-    path: Path,
-    config: SessionConfig,
-    metrics: dict[str, Any],
-    scores: dict[str, Scores],
-    purchase_rate: float,
-) -> None:
-    from pyg_gnn.report import RunSummary, write_session_report
-
-    plotted, last = list(scores.items())[-1]
-    results = {name: metrics[name] for name in scores}
-    results[f"{plotted}, one score for all"] = last.trivial(purchase_rate)
-    summary = RunSummary(
-        title="Purchases in a generated demo shop" if config.data == "demo" else "Purchases",
-        data=metrics["data"],
-        split=metrics["split"],
-        settings=to_settings(config),
-        history=metrics["history"],
-        results=results,
-        plotted=plotted,
-    )
-    write_session_report(path, summary, last.labels, last.score)

@@ -109,13 +109,13 @@ class RunFolder:
             self.__post_init__()  # another run may have come while the data was read
             if not resuming:
                 self._remove("checkpoint-*.safetensors")
-                _write_json(self.path / MANIFEST, manifest)
+                write_json(self.path / MANIFEST, manifest)
                 self._remove(MODEL, VOCABULARIES, METRICS, REPORT)
             with atomic_write(self.path / CONFIG) as partial:
                 partial.write_text(yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
             ranks.gather(None)  # old checkpoints are gone before any rank looks for one
             yield True
-            _write_json(self.path / MANIFEST, manifest | {"finished": True})
+            write_json(self.path / MANIFEST, manifest | {"finished": True})
             self._remove("checkpoint-*.safetensors")
             if resuming:  # what our writer, or that of safetensors, left when it was killed
                 self._remove(".*.partial-*", ".tmp" + "[0-9A-Za-z]" * 6)
@@ -128,7 +128,7 @@ class RunFolder:
             return None
         save_tensors(self.path / VOCABULARIES, vocabularies, {})
         save_tensors(self.path / MODEL, weights, meta)
-        _write_json(self.path / METRICS, metrics)
+        write_json(self.path / METRICS, metrics)
         return self.path / REPORT
 
     def _resuming(self) -> bool:
@@ -196,7 +196,7 @@ def _read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from error
 
 
-def _write_json(path: Path, value: Any) -> None:
+def write_json(path: Path, value: Any) -> None:
     with atomic_write(path) as partial:
         partial.write_text(json.dumps(_without_nan(value), indent=2) + "\n", encoding="utf-8")
 

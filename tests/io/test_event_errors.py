@@ -31,7 +31,7 @@ BROKEN = {
     "open quote": (GOOD + f'3,{TIME},"6\n4,{TIME},7\n', "row 5: a quote opens"),
     "two stray quotes": (GOOD + f'3,{TIME},"6\n4,{TIME},"7"\n', "row 5: a quote opens"),
     "totals": (GOOD + f"Total,{TIME},11\n", "row 5.*row of totals"),
-    "latin-1": (GOOD.encode() + b"\xe9,x,6\n", "row 5 has the byte 0xe9.*--encoding"),
+    "latin-1": (GOOD.encode() + b"\xe9,x,6\n", r"is not utf-8 text .*xe9,x,6.*--encoding"),
     "utf-16": (GOOD.encode("utf-16"), "--encoding utf-16"),
     "no item column": ("session_id,thing\n1,2\n", "no item column.*'thing'.*--column item="),
     "unknown header": (f"who,when,what\n1,{TIME},5\n", "no session column.*--column session="),

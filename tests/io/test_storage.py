@@ -119,5 +119,5 @@ def test_fingerprints_follow_the_content(saved):
     frame = pd.DataFrame({"id": [7, 8]})
     assert fingerprint(frame) == fingerprint(frame.copy())
     others = [frame[::-1], frame.astype(str), frame.add_prefix("node_"), frame.rename_axis("n")]
-    sources = [(frame, None), (None, frame), *zip(others), (saved("x", "a"),), (saved("y", "b"),)]
-    assert len({fingerprint(*source) for source in sources}) == len(sources)
+    sources = [None, frame, *others, saved("x", "a"), saved("y", "b")]
+    assert len({fingerprint(source) for source in sources}) == len(sources)
