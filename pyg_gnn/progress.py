@@ -7,9 +7,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tqdm import tqdm
+from tqdm.std import TqdmDefaultWriteLock, tqdm
 
 DELAY_SECONDS = 1.0
+
+
+class _Bar(tqdm):
+    """Forked processes share tqdm's usual lock, so one that is killed could block all the rest."""
+
+    _lock = TqdmDefaultWriteLock.th_lock
+    monitor_interval = 0  # no thread, which could hold the lock during a fork
 
 
 def progress(
@@ -51,6 +58,6 @@ def _is_watched() -> bool:
 
 def _bar(iterable: Iterable[Any] | None, **style: Any) -> tqdm:
     watched = _is_watched()
-    return tqdm(
+    return _Bar(
         iterable, delay=DELAY_SECONDS, leave=False, disable=not watched, dynamic_ncols=True, **style
     )

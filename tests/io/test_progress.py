@@ -1,7 +1,9 @@
 import io
+import threading
 import time
 
 import pytest
+from tqdm import tqdm
 
 from pyg_gnn import progress
 
@@ -32,3 +34,12 @@ def test_only_slow_steps_show_and_only_on_the_first_ranks_terminal(
     text = stream.getvalue()
     assert ("Sorting" in text, "Reading" in text, bool(text)) == (shown,) * 3
     assert "\n" not in text
+
+
+def test_a_lock_that_a_dead_process_holds_blocks_no_bar():
+    options = {"description": "Work"}
+    worker = threading.Thread(target=progress.progress, kwargs=options, daemon=True)
+    with tqdm.get_lock().mp_lock:
+        worker.start()
+        worker.join(30)
+        assert not worker.is_alive()
