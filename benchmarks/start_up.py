@@ -13,8 +13,8 @@ from pyg_gnn.datasets.yoochoose import log_files
 # Leaves the moment that the first step has been taken.
 FIRST_STEP = """
 import os, sys
-from pyg_gnn.cli import flags, main
-flags.load_task("sessions")
+from pyg_gnn.cli import main, tasks
+tasks.load_task("sessions")
 from pyg_gnn.training.step import Step
 learn = Step.learn
 Step.learn = lambda *args: (learn(*args), os._exit(0))

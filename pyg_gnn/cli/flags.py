@@ -1,18 +1,19 @@
 """The flags that both tasks take, and the settings that they stand for."""
 
-import atexit
-import gc
+import inspect
 import os
 import re
 import time
-from importlib import import_module
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.progress import working
+
+Settings = dict[str, Any]
 
 
 def _flag(metavar: str, help: str, *names: str) -> Any:
@@ -42,19 +43,63 @@ Encoding = Annotated[str | None, _flag("NAME", "The encoding of text files. Defa
 DateOrder = Annotated[str | None, _flag("day-first|month-first", "How to read 01/02/2024.")]
 
 
-def settings(pairs: list[str] | None, column: list[str] | None, **flags: Any) -> dict[str, Any]:
-    """The settings that were given: `--set` pairs, `--column` pairs, then the other flags."""
-    given: dict[str, Any] = {}
+def reading(
+    device: Device = None,
+    pairs: Set = None,
+    column: Column = None,
+    encoding: Encoding = None,
+    date_order: DateOrder = None,
+) -> Settings:
+    """The settings that every command takes: `--set` pairs, `--column` pairs, then the flags."""
+    found = {}
     for flag, prefix, texts in (("--set", "", pairs), ("--column", "read.columns.", column)):
         for text in texts or ():
             key, equals, value = text.partition("=")
             if not equals:
                 raise InputError(f"{flag} {text} has no '='. Write {flag} {text}=VALUE.")
-            given[prefix + key.strip()] = value
-    for key, value in flags.items():
-        if value is not None:
-            given[f"read.{key}" if key in ("encoding", "date_order") else key] = value
-    return given
+            found[prefix + key.strip()] = value
+    return found | given(
+        device=device, **{"read.encoding": encoding, "read.date_order": date_order}
+    )
+
+
+def including(shared: Callable[..., Settings]) -> Callable[[Callable[..., Any]], Any]:
+    """Give a command the flags of `shared`, whose result it gets as its last parameter."""
+
+    def extend(command: Callable[..., Any]) -> Any:
+        *own, last = inspect.signature(command).parameters.values()
+        more = inspect.signature(shared).parameters
+
+        @wraps(command)
+        def extended(**flags: Any) -> Any:
+            theirs = {name: flags.pop(name) for name in more}
+            return command(**flags, **{last.name: shared(**theirs)})
+
+        parameters = [*own, *more.values()]  # Typer reads these two
+        extended.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        extended.__annotations__ = {p.name: p.annotation for p in parameters}
+        return extended
+
+    return extend
+
+
+def given(**flags: Any) -> Settings:
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+@including(reading)
+def training(
+    epochs: Epochs = None,
+    batch_size: BatchSize = None,
+    seed: Seed = None,
+    val_fraction: ValFraction = None,
+    test_fraction: TestFraction = None,
+    *,
+    settings: Settings,
+) -> Settings:
+    """Those, and the settings that both `train` commands take."""
+    fractions = given(val_fraction=val_fraction, test_fraction=test_fraction)
+    return settings | given(epochs=epochs, batch_size=batch_size, seed=seed) | fractions
 
 
 def run_path(task: str, out: Path | None, resume: bool) -> Path | None:
@@ -65,26 +110,6 @@ def run_path(task: str, out: Path | None, resume: bool) -> Path | None:
         return Path("runs", task)
     path = Path("runs", f"{task}-{time.strftime('%Y%m%d-%H%M%S')}")
     return path.with_name(f"{path.name}-{os.getpid()}") if path.exists() else path
-
-
-def load_task(task: str) -> Any:
-    """Import `pyg_gnn.sessions` or `pyg_gnn.nodes`."""
-    gc.disable()  # torch and PyG make a million objects that live for good; do not scan them
-    try:
-        with working("Loading PyTorch"):
-            return import_module(f"pyg_gnn.{task}")
-    finally:
-        gc.freeze()
-        gc.enable()
-        atexit.register(gc.unfreeze)  # or Triton reports its objects as leaked
-
-
-def load_model(
-    task: str, run: Path, pairs: list[str] | None, column: list[str] | None, **flags: Any
-) -> Any:
-    """The trained model in `run`. A mistake in the flags is reported before torch is imported."""
-    given = settings(pairs, column, **flags)
-    return load_task(task).load(run, **given)
 
 
 def page_path(kind: str, name: str) -> Path:

@@ -1,6 +1,5 @@
 """`pyg-gnn nodes ...`"""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,10 +8,10 @@ from typer import Option
 
 from pyg_gnn.cli import flags
 from pyg_gnn.cli.messages import resumable, say, say_metrics, say_next, say_notes
+from pyg_gnn.cli.tasks import load_task
 from pyg_gnn.io.atomic import refuse_existing
 
 app = typer.Typer(help="What class is a node?", no_args_is_help=True)
-_load = partial(flags.load_model, "nodes")
 
 Data = Annotated[
     str | None,
@@ -27,6 +26,7 @@ Edges = Annotated[Path | None, Option(metavar="FILE", help="A table of sources a
     "  pyg-gnn nodes train --nodes pages.csv --edges links.csv --out runs/pages\n"
     "  pyg-gnn nodes train --config cora-gcn --seeds 10"
 )
+@flags.including(flags.training)
 def train(
     data: Data = None,
     nodes: Nodes = None,
@@ -40,33 +40,22 @@ def train(
     ] = None,
     config: flags.Config = None,
     out: flags.RunOut = None,
-    epochs: flags.Epochs = None,
-    batch_size: flags.BatchSize = None,
-    seed: flags.Seed = None,
-    device: flags.Device = None,
-    val_fraction: flags.ValFraction = None,
-    test_fraction: flags.TestFraction = None,
     resume: flags.Resume = False,
     overwrite: flags.Overwrite = False,
-    pairs: flags.Set = None,
-    column: flags.Column = None,
-    encoding: flags.Encoding = None,
-    date_order: flags.DateOrder = None,
+    *,
+    settings: flags.Settings,
 ) -> None:
     """Train a model and write a run folder. With no data named, it trains on Cora."""
-    settings = flags.settings(
-        pairs, column, data=data, nodes=nodes, edges=edges, split=split,
-        inductive=inductive or None, epochs=epochs, batch_size=batch_size, seed=seed, device=device,
-        val_fraction=val_fraction, test_fraction=test_fraction, encoding=encoding,
-        date_order=date_order,
-    )  # fmt: skip
+    settings |= flags.given(
+        data=data, nodes=nodes, edges=edges, split=split, inductive=inductive or None
+    )
     out = flags.run_path("nodes", out, resume)
     options = dict(config=config, out=out, resume=resume, overwrite=overwrite, settings=settings)  # noqa: C408
     if seeds is not None:
-        _say_summary(flags.load_task("nodes").repeat(seeds, **options), out)
+        _say_summary(load_task("nodes").repeat(seeds, **options), out)
         return
     with resumable("nodes", out):
-        model = flags.load_task("nodes").train(**options)
+        model = load_task("nodes").train(**options)
     _say_run(model, out)
 
 
@@ -74,22 +63,20 @@ def train(
     epilog="\b\nExample:\n"
     "  pyg-gnn nodes predict runs/pages --nodes new.csv --edges links.csv --out labels.csv"
 )
+@flags.including(flags.reading)
 def predict(
     run: flags.Run,
     out: Annotated[Path, Option(metavar="FILE", help="For id,label,confidence.")],
     data: Data = None,
     nodes: Nodes = None,
     edges: Edges = None,
-    device: flags.Device = None,
     overwrite: flags.Overwrite = False,
-    pairs: flags.Set = None,
-    column: flags.Column = None,
-    encoding: flags.Encoding = None,
-    date_order: flags.DateOrder = None,
+    *,
+    settings: flags.Settings,
 ) -> None:
     """Classify every node of a graph, which may be a new one."""
     refuse_existing(out, overwrite=overwrite)
-    model = _load(run, pairs, column, device=device, encoding=encoding, date_order=date_order)
+    model = load_task("nodes").load(run, **settings)
     model.write_predictions(data, nodes=nodes, edges=edges, out=out, overwrite=overwrite)
     say_notes(model.notes)
     say(f"Wrote {out}")
@@ -98,28 +85,27 @@ def predict(
 @app.command(
     epilog="\b\nExample:\n  pyg-gnn nodes embed runs/cora --data cora --out embeddings.parquet"
 )
+@flags.including(flags.reading)
 def embed(
     run: flags.Run,
     out: Annotated[Path, Option(metavar="FILE", help="For id,e0,e1,...: Parquet or CSV.")],
     data: Data = None,
     nodes: Nodes = None,
     edges: Edges = None,
-    device: flags.Device = None,
     overwrite: flags.Overwrite = False,
-    pairs: flags.Set = None,
-    column: flags.Column = None,
-    encoding: flags.Encoding = None,
-    date_order: flags.DateOrder = None,
+    *,
+    settings: flags.Settings,
 ) -> None:
     """Write a vector for every node of a graph, which may be a new one."""
     refuse_existing(out, overwrite=overwrite)
-    model = _load(run, pairs, column, device=device, encoding=encoding, date_order=date_order)
+    model = load_task("nodes").load(run, **settings)
     model.write_embeddings(data, nodes=nodes, edges=edges, out=out, overwrite=overwrite)
     say_notes(model.notes)
     say(f"Wrote {out}")
 
 
 @app.command(epilog="\b\nExample:\n  pyg-gnn nodes explain runs/cora --data cora --node 31336")
+@flags.including(flags.reading)
 def explain(
     run: flags.Run,
     node: Annotated[str, Option(metavar="ID", help="The node to explain.")],
@@ -129,17 +115,14 @@ def explain(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="The drawing. Default: node-ID.html.")
     ] = None,
-    device: flags.Device = None,
     overwrite: flags.Overwrite = False,
-    pairs: flags.Set = None,
-    column: flags.Column = None,
-    encoding: flags.Encoding = None,
-    date_order: flags.DateOrder = None,
+    *,
+    settings: flags.Settings,
 ) -> None:
     """Show the neighbours and features that decided a node's class."""
     out = out or flags.page_path("node", node)
     refuse_existing(out, overwrite=overwrite)
-    model = _load(run, pairs, column, device=device, encoding=encoding, date_order=date_order)
+    model = load_task("nodes").load(run, **settings)
     found = model.explain(data, nodes=nodes, edges=edges, node=node, out=out, overwrite=overwrite)
     say(f"Node {node} is {found.label}, with a confidence of {found.confidence:.4f}")
     for table in (found.neighbors, found.features):

@@ -1,6 +1,5 @@
 """`pyg-gnn sessions ...`"""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,10 +8,10 @@ from typer import Option
 
 from pyg_gnn.cli import flags
 from pyg_gnn.cli.messages import resumable, say, say_metrics, say_next, say_notes
+from pyg_gnn.cli.tasks import load_task
 from pyg_gnn.io.atomic import refuse_existing
 
 app = typer.Typer(help="Will a session buy, and which items?", no_args_is_help=True)
-_load = partial(flags.load_model, "sessions")
 
 _CLICKS = Option(metavar="FILE", help="A table of clicks, or of all events.")
 Clicks = Annotated[Path, _CLICKS]
@@ -24,6 +23,7 @@ Buys = Annotated[Path | None, Option(metavar="FILE", help="A table of purchases.
     "  pyg-gnn sessions train --clicks clicks.csv --buys buys.csv --out runs/shop\n"
     "  pyg-gnn sessions train --config recsys-tutorial --data yoochoose"
 )
+@flags.including(flags.training)
 def train(
     data: Annotated[
         str | None,
@@ -35,28 +35,16 @@ def train(
     live: Annotated[bool, Option("--live", help="Learn to score unfinished sessions.")] = False,
     config: flags.Config = None,
     out: flags.RunOut = None,
-    epochs: flags.Epochs = None,
-    batch_size: flags.BatchSize = None,
-    seed: flags.Seed = None,
-    device: flags.Device = None,
-    val_fraction: flags.ValFraction = None,
-    test_fraction: flags.TestFraction = None,
     resume: flags.Resume = False,
     overwrite: flags.Overwrite = False,
-    pairs: flags.Set = None,
-    column: flags.Column = None,
-    encoding: flags.Encoding = None,
-    date_order: flags.DateOrder = None,
+    *,
+    settings: flags.Settings,
 ) -> None:
     """Train a model and write a run folder."""
-    settings = flags.settings(
-        pairs, column, data=data, clicks=clicks, buys=buys, split=split, live=live or None,
-        epochs=epochs, batch_size=batch_size, seed=seed, device=device, val_fraction=val_fraction,
-        test_fraction=test_fraction, encoding=encoding, date_order=date_order,
-    )  # fmt: skip
+    settings |= flags.given(data=data, clicks=clicks, buys=buys, split=split, live=live or None)
     out = flags.run_path("sessions", out, resume)
     with resumable("sessions", out):
-        model = flags.load_task("sessions").train(
+        model = load_task("sessions").train(
             config=config, out=out, resume=resume, overwrite=overwrite, settings=settings
         )
     say_notes(model.metrics["data"])
@@ -70,6 +58,7 @@ def train(
     epilog="\b\nExample:\n"
     "  pyg-gnn sessions predict runs/shop --clicks new.csv --out scores.csv --items-out items.csv"
 )
+@flags.including(flags.reading)
 def predict(
     run: flags.Run,
     clicks: Clicks,
@@ -80,16 +69,13 @@ def predict(
     solution_out: Annotated[
         Path | None, Option(metavar="FILE", help="For a RecSys 2015 solution.")
     ] = None,
-    device: flags.Device = None,
     overwrite: flags.Overwrite = False,
-    pairs: flags.Set = None,
-    column: flags.Column = None,
-    encoding: flags.Encoding = None,
-    date_order: flags.DateOrder = None,
+    *,
+    settings: flags.Settings,
 ) -> None:
     """Score the sessions of a click log, and their items."""
     refuse_existing(out, items_out, solution_out, overwrite=overwrite)
-    model = _load(run, pairs, column, device=device, encoding=encoding, date_order=date_order)
+    model = load_task("sessions").load(run, **settings)
     say_notes(model.write_predictions(clicks, out, items_out, solution_out, overwrite=overwrite))
     say(f"Wrote {', '.join(str(path) for path in (out, items_out, solution_out) if path)}")
 
@@ -97,18 +83,16 @@ def predict(
 @app.command(
     epilog="\b\nExample:\n  pyg-gnn sessions evaluate runs/shop --clicks may.csv --buys buys.csv"
 )
+@flags.including(flags.reading)
 def evaluate(
     run: flags.Run,
     clicks: Clicks,
     buys: Buys = None,
-    device: flags.Device = None,
-    pairs: flags.Set = None,
-    column: flags.Column = None,
-    encoding: flags.Encoding = None,
-    date_order: flags.DateOrder = None,
+    *,
+    settings: flags.Settings,
 ) -> None:
     """Measure a trained model on a labelled log."""
-    model = _load(run, pairs, column, device=device, encoding=encoding, date_order=date_order)
+    model = load_task("sessions").load(run, **settings)
     metrics = model.evaluate(clicks, buys)
     say_notes(model.notes)
     say_metrics({"value": metrics})
@@ -117,6 +101,7 @@ def evaluate(
 @app.command(
     epilog="\b\nExample:\n  pyg-gnn sessions explain runs/shop --clicks new.csv --session 11"
 )
+@flags.including(flags.reading)
 def explain(
     run: flags.Run,
     clicks: Clicks,
@@ -124,17 +109,14 @@ def explain(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="The drawing. Default: session-ID.html.")
     ] = None,
-    device: flags.Device = None,
     overwrite: flags.Overwrite = False,
-    pairs: flags.Set = None,
-    column: flags.Column = None,
-    encoding: flags.Encoding = None,
-    date_order: flags.DateOrder = None,
+    *,
+    settings: flags.Settings,
 ) -> None:
     """Draw a session with each item's score, and its effect on the session's score."""
     out = out or flags.page_path("session", session)
     refuse_existing(out, overwrite=overwrite)
-    model = _load(run, pairs, column, device=device, encoding=encoding, date_order=date_order)
+    model = load_task("sessions").load(run, **settings)
     items = model.explain(clicks, session, out=out, overwrite=overwrite)
     say(f"Session {session} scores {items.attrs['score']:.4f}\n")
     strongest = items.sort_values("effect", key=abs, ascending=False).head(15)
