@@ -19,6 +19,7 @@ from pyg_gnn.ops import CSR
 Matrix: TypeAlias = np.ndarray | sp.csr_array
 UNUSED, TRAIN, VALIDATION, TEST = range(4)
 MAX_NODES = 2**31 - 1
+_DESCRIPTION = ("number_names", "classes", "id_type", "label_type", "notes")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +33,8 @@ class NodeGraph:
     texts: dict[str, pa.LargeStringArray] = field(default_factory=dict)  # [N] "" where missing
     labels: NDArray[np.int64]  # [N] position in `classes`, -1 without a label
     classes: list[str]
+    id_type: str | None = None  # these two are for `as_given`
+    label_type: str | None = None
     given_split: NDArray[np.int8] | None = None  # [N] UNUSED, TRAIN, VALIDATION or TEST
     notes: dict[str, int] = field(default_factory=dict)  # what was read and what was left out
 
@@ -76,7 +79,7 @@ class NodeGraph:
         tensors |= {name: torch.from_numpy(a) for name, a in arrays.items() if a is not None}
         for position, column in enumerate([self.ids, *self.texts.values()]):
             tensors |= pack_text(f"text{position}", column)
-        meta = {name: getattr(self, name) for name in ("number_names", "classes", "notes")}
+        meta = {name: getattr(self, name) for name in _DESCRIPTION}
         return tensors, meta | {"shape": self.numbers.shape, "texts": list(self.texts)}
 
     @classmethod
@@ -91,12 +94,10 @@ class NodeGraph:
             ids=ids,
             adjacency=CSR(tensors["rowptr"], tensors["col"], None, len(ids)),
             numbers=numbers,
-            number_names=meta["number_names"],
             texts=dict(zip(meta["texts"], texts, strict=True)),
             labels=arrays["labels"],
-            classes=meta["classes"],
             given_split=arrays.get("given_split"),
-            notes=meta["notes"],
+            **{name: meta[name] for name in _DESCRIPTION},
         )
 
 

@@ -43,15 +43,16 @@ def from_tables(
     pairs = read_edges(edges, options)
     with working("Building the graph"):
         features = pa.table({}) if table is None else table.features
-        ids, notes = pairs.ids, pairs.notes
+        ids, id_type, notes = pairs.ids, pairs.id_type, pairs.notes
         source, target = pairs.source, pairs.target
         if table is not None:
-            ids, notes = table.ids, table.notes | notes
+            ids, id_type, notes = table.ids, table.id_type, table.notes | notes
             place = positions(pairs.ids, ids).copy()
             _refuse_other_ids(table, pairs, place < 0)
             if not features.num_columns and (added := int((place < 0).sum())):
                 ids = pa.concat_arrays([ids, pairs.ids.filter(place < 0)])
                 place[place < 0] = np.arange(len(table.ids), len(ids))
+                id_type = id_type if id_type == pairs.id_type else None
                 notes["nodes that only the edges name"] = added
             source, target = place[source], place[target]
         adjacency, counts = link(source, target, len(ids), directed)
@@ -68,6 +69,8 @@ def from_tables(
             texts={name: texts[name].fill_null("").combine_chunks() for name in texts.column_names},
             labels=labels,
             classes=classes,
+            id_type=id_type,
+            label_type=None if table is None else table.label_type,
             notes=counts | notes,
         )
 
@@ -109,6 +112,8 @@ def from_data(data: Data, directed: bool) -> NodeGraph:
         numbers=np.zeros((num_nodes, 0), "f4") if data.x is None else _from_tensor(data.x),
         labels=labels,
         classes=classes,
+        id_type="int64",
+        label_type="int64",
         given_split=split,
         notes=notes,
     )

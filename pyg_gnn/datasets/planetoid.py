@@ -59,6 +59,8 @@ def _assemble(parts: dict[str, Any], test: np.ndarray, directed: bool) -> NodeGr
         numbers=numbers,
         labels=labels,
         classes=numbered(one_hot.shape[1]).to_pylist(),
+        id_type="int64",
+        label_type="int64",
         given_split=split,
         notes=notes,
     )

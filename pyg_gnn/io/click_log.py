@@ -1,6 +1,6 @@
 """A shop's log as flat arrays. S is the number of sessions and C the number of clicks."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -40,9 +40,5 @@ class ClickLog:
     purchases: Purchases | None  # None if the log does not say who bought
     notes: dict[str, int]  # what was read and what was left out
     has_category_column: bool = False
-    # For "session" and "item", the type of a column of integers in a DataFrame or Parquet file.
-    integer_types: dict[str, pa.DataType] = field(default_factory=dict)
-
-    def as_given(self, role: str, ids: pa.Array) -> pa.Array:
-        """`ids` in the type that they came in, so that results join the user's own tables."""
-        return ids.cast(self.integer_types[role]) if role in self.integer_types else ids
+    session_type: str | None = None  # these two are for `as_given`
+    item_type: str | None = None

@@ -32,7 +32,7 @@ class Events:
     category: np.ndarray  # [N]
     time: np.ndarray | None  # [N]
     label: np.ndarray | None  # [N] 1, 0 or -1 for an empty cell
-    integer_types: dict[str, pa.DataType]  # by role, of the id columns that have one
+    integer_types: dict[str, str | None]  # of the id columns, by role
 
 
 def read_rows(
@@ -71,15 +71,12 @@ class _Collector:
             self._ids["item"] = IdColumn(required=kind != PURCHASE)  # An order may name no item.
         if "category" in columns and kind == CLICK:
             self._ids["category"] = IdColumn(required=False)
-        self._integer_types: dict[str, pa.DataType] = {}
         self._times = TimeColumn(options.date_order) if "time" in columns else None
         self._labels = [np.zeros(0, np.int8)] if "bought" in columns else None
 
     def add(self, cells: dict[str, Cells]) -> None:
         for role, column in self._ids.items():
             column.add(cells[role])
-            if pa.types.is_integer(kind := cells[role].values.type):
-                self._integer_types[role] = kind
         if self._times is not None:
             self._times.add(
                 _join(cells["date"], cells["time"]) if "date" in cells else cells["time"]
@@ -105,7 +102,7 @@ class _Collector:
             category=category,
             time=time,
             label=None if self._labels is None else np.concatenate(self._labels),
-            integer_types=self._integer_types,
+            integer_types={role: column.integer_type for role, column in self._ids.items()},
         )
 
 

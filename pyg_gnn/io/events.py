@@ -77,7 +77,8 @@ def read_events(
         purchases=purchases,
         notes={label: count for label, count in notes.items() if count},
         has_category_column="category" in columns,
-        integer_types=clicked.integer_types,
+        session_type=clicked.integer_types["session"],
+        item_type=clicked.integer_types["item"],
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pyg_gnn.io.ids import id_text, without_point_zero
+from pyg_gnn.io.ids import id_text, integer_type, without_point_zero
 from pyg_gnn.io.limits import MAX_FEATURE_MAGNITUDE
 from pyg_gnn.io.table import Cells, Table, cast, is_text, mask, matches, quote, used_bytes
 from pyg_gnn.io.text_table import TextTable
@@ -153,6 +153,13 @@ def class_labels(cells: Cells) -> pa.LargeStringArray:
                 "them clearly different names.",
             )
     return without_point_zero(labels)
+
+
+def label_type(cells: Cells) -> str | None:
+    """The labels' integer type. pandas holds integers with gaps as floats."""
+    if not pa.types.is_floating(cells.values.type):
+        return integer_type(cells.values.type)
+    return None if (cells.values.to_numpy(zero_copy_only=False) % 1 > 0).any() else "int64"
 
 
 def is_list(values: pa.Array) -> bool:

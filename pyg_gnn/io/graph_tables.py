@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.io import features
-from pyg_gnn.io.ids import IdColumn, id_text, without_point_zero
+from pyg_gnn.io.ids import IdColumn, id_text, integer_type, without_point_zero
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.roles import USUAL_NAMES, chosen_column, find_columns, require, simplify
 from pyg_gnn.io.sources import Source, open_table
@@ -23,6 +23,7 @@ ROW_NUMBERS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # what pandas ca
 @dataclass(frozen=True, kw_only=True)
 class _Located:
     notes: dict[str, int]  # what was read and what was left out
+    id_type: str | None  # for `as_given`
     _table: Table = field(repr=False)
     _roles: dict[str, int] = field(repr=False)
 
@@ -47,6 +48,7 @@ class NodeTable(_Located):
 
     ids: pa.LargeStringArray  # [N] distinct
     labels: pa.LargeStringArray | None  # [N] null for an unlabelled node
+    label_type: str | None
     features: pa.Table  # float32 or float64 columns and large_string ones, null where missing
 
 
@@ -79,8 +81,15 @@ def read_edges(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> EdgeTa
     pieces = np.split(codes, sizes.cumsum())  # a chunk's sources, its targets, the next chunk's...
     starts, stops = np.concatenate(pieces[0::2]), np.concatenate([codes[:0], *pieces[1::2]])
     table.notes["columns not used"] = sum(map(bool, table.columns)) - 2
-    notes = _notes(table, "edges")
-    return EdgeTable(ids=ids, source=starts, target=stops, notes=notes, _table=table, _roles=roles)
+    return EdgeTable(
+        ids=ids,
+        id_type=ends.integer_type,
+        source=starts,
+        target=stops,
+        notes=_notes(table, "edges"),
+        _table=table,
+        _roles=roles,
+    )
 
 
 def read_nodes(
@@ -121,9 +130,12 @@ def read_nodes(
     table.notes["columns without a name left out"] = sum(
         bool(table.sample(column)) for column in set(others) - set(columns)
     )
+    labels = raw.get(roles.get("label", -1))
     return NodeTable(
         ids=ids,
-        labels=features.class_labels(raw[roles["label"]]) if "label" in roles else None,
+        id_type=integer_type(raw[roles["id"]].values.type),
+        labels=None if labels is None else features.class_labels(labels),
+        label_type=None if labels is None else features.label_type(labels),
         features=pa.table(found),
         notes=_notes(table, "nodes"),
         _table=table,

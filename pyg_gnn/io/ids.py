@@ -33,8 +33,15 @@ class IdColumn:
     def __init__(self, *, required: bool = True) -> None:
         self._required, self._varied = required, False
         self._chunks: list[np.ndarray | pa.DictionaryArray] = []
+        self._types: set[pa.DataType] = set()
+
+    @property
+    def integer_type(self) -> str | None:
+        """That of all the cells, if a DataFrame or a Parquet file gave them one."""
+        return integer_type(*self._types) if len(self._types) == 1 else None
 
     def add(self, cells: Cells) -> None:
+        self._types.add(cells.values.type)
         numbers = _plain_numbers(cells.values) if len(cells.values) > FEW else None
         if numbers is not None:
             self._chunks.append(numbers)
@@ -88,6 +95,15 @@ def without_point_zero(ids: pa.LargeStringArray) -> pa.LargeStringArray:
     if not len(filled) or not filled[0].as_py().endswith(".0"):
         return ids
     return pc.utf8_slice_codeunits(ids, 0, -2) if matches(filled, WHOLE_WITH_POINT).all() else ids
+
+
+def integer_type(kind: pa.DataType) -> str | None:
+    return str(kind) if pa.types.is_integer(kind) else None
+
+
+def as_given(ids: pa.Array, kind: str | None) -> pa.Array:
+    """`ids` in the type that they came in, so that results join the user's own tables."""
+    return ids if kind is None else ids.cast(kind)
 
 
 def positions(ids: pa.Array, known: pa.Array) -> Codes:

@@ -16,6 +16,7 @@ from pyg_gnn.datasets.node_features import FeatureEncoder
 from pyg_gnn.datasets.node_sources import GraphSource, load_graph
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.atomic import refuse_existing
+from pyg_gnn.io.ids import as_given
 from pyg_gnn.io.output import table_writer
 from pyg_gnn.io.sources import Source
 from pyg_gnn.io.tensors import Meta, Tensors, pack_text, unpack_text
@@ -40,6 +41,7 @@ class NodeClassifier:
     model: NodeModel = field(repr=False)
     encoder: FeatureEncoder = field(repr=False)
     classes: list[str]  # empty if it was trained without labels
+    label_type: str | None = None  # the integer type that the labels came in, if any
     metrics: dict[str, Any] = field(repr=False)  # as in metrics.json
     notes: dict[str, int] = field(default_factory=dict, repr=False)  # on the graph last read
 
@@ -95,7 +97,7 @@ class NodeClassifier:
         self._require_classes()
         refuse_existing(out, overwrite=overwrite)
         ids, graph = self._read(data, **tables)
-        if (position := ids.index(str(node)).as_py()) < 0:
+        if (position := ids.cast(pa.large_string()).index(str(node)).as_py()) < 0:
             raise InputError(f"No node has the id {node!r}; the first is {ids[0].as_py()!r}.")
         confidence, label = self._classify(graph, torch.tensor([position]))
         others, hops, effect, feature_effect = attribute(self.model, graph, position, int(label))
@@ -111,8 +113,8 @@ class NodeClassifier:
             "effect": feature_effect[columns].numpy(),
         }
         explanation = NodeExplanation(
-            id=str(node),
-            label=self.classes[int(label)],
+            id=ids[position].as_py(),
+            label=self._names(label)[0].as_py(),
             confidence=float(confidence),
             neighbors=pa.table(neighbors).to_pandas(),
             features=pa.table(features).to_pandas(),
@@ -125,7 +127,8 @@ class NodeClassifier:
         """The weights, vocabularies and description that `load` reads."""
         vocabularies = pack_text("classes", pa.array(self.classes, pa.string()))
         vocabularies |= pack_text("encoder", pa.array([json.dumps(asdict(self.encoder))]))
-        return dict(self.model.state_dict()), vocabularies, {"config": to_settings(self.config)}
+        meta = {"config": to_settings(self.config), "label_type": self.label_type}
+        return dict(self.model.state_dict()), vocabularies, meta
 
     def _read(
         self, data: GraphSource | None, nodes: Source | None = None, edges: Source | None = None
@@ -142,7 +145,8 @@ class NodeClassifier:
         with working("Encoding the features"):
             x = self.encoder.encode(graph)
         self.notes = graph.notes | self.encoder.notes(graph)
-        return graph.ids, GraphTensors(x, graph.adjacency, torch.full((graph.num_nodes,), -1))
+        unlabelled = torch.full((graph.num_nodes,), -1)
+        return as_given(graph.ids, graph.id_type), GraphTensors(x, graph.adjacency, unlabelled)
 
     def _embeddings(self, ids: pa.Array, graph: GraphTensors) -> Iterator[pa.Table]:
         done = 0
@@ -158,7 +162,8 @@ class NodeClassifier:
         return torch.cat([b.values for b in best]).cpu(), torch.cat([b.indices for b in best]).cpu()
 
     def _names(self, labels: Tensor) -> pa.Array:
-        return pa.array(self.classes, pa.large_string()).take(np.asarray(labels))
+        classes = as_given(pa.array(self.classes, pa.large_string()), self.label_type)
+        return classes.take(np.asarray(labels))
 
     def _require_classes(self) -> None:
         if not self.classes:
@@ -178,7 +183,12 @@ def load(run: str | Path, *, device: str = "auto", **settings: Any) -> NodeClass
     sizes = len(encoder.feature_names), max(1, len(classes))
     model = saved.restore(lambda: build_model(config, *sizes), device)
     return NodeClassifier(
-        config=config, model=model, encoder=encoder, classes=classes, metrics=saved.metrics
+        config=config,
+        model=model,
+        encoder=encoder,
+        classes=classes,
+        label_type=saved.meta.get("label_type"),
+        metrics=saved.metrics,
     )
 
 

@@ -29,8 +29,8 @@ MAX_EDGES = 5_000_000
 class NodeExplanation:
     """An `effect` is a share of the class's log-odds; the strongest comes first."""
 
-    id: str
-    label: str
+    id: str | int
+    label: str | int
     confidence: float
     neighbors: pd.DataFrame  # id, label (predicted), hops, effect of the node's messages
     features: pd.DataFrame  # feature, effect of its values on the node and around it
@@ -38,8 +38,10 @@ class NodeExplanation:
     def draw(self, path: str | Path) -> None:
         """Write a self-contained HTML page."""
         away = self.neighbors["hops"].map(lambda hops: f"{hops} hops: " if hops > 1 else "")
-        neighbors = self.neighbors.assign(label=away.astype(str) + self.neighbors["label"])
-        draw_node(path, self.id, self.label, self.confidence, neighbors, self.features)
+        neighbors = self.neighbors.assign(
+            label=away.astype(str) + self.neighbors["label"].astype(str)
+        )
+        draw_node(path, str(self.id), str(self.label), self.confidence, neighbors, self.features)
 
 
 class IntegratedGradients(ExplainerAlgorithm):

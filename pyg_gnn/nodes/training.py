@@ -99,7 +99,12 @@ def _train(
     }
     classes = split.classes[: split.num_trained]
     classifier = NodeClassifier(
-        config=config, model=best.model, encoder=stages.encoder, classes=classes, metrics=metrics
+        config=config,
+        model=best.model,
+        encoder=stages.encoder,
+        classes=classes,
+        label_type=graph.label_type,
+        metrics=metrics,
     )
     if report := folder.save(*classifier.pack(), metrics):
         write_report(report, classifier, split, last, parts[last], outputs)

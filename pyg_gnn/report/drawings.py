@@ -91,7 +91,7 @@ def draw_node(
 
     `neighbors` has the columns id, label and effect, and `features` has feature and effect.
     """
-    ids, names = neighbors["id"].tolist(), features["feature"].tolist()
+    ids, names = neighbors["id"].astype(str).tolist(), features["feature"].tolist()
     classes = neighbors["label"].astype(object).where(neighbors["label"].notna(), "").tolist()
     effects, order = _effects(neighbors)
     weights, ranked = _effects(features)

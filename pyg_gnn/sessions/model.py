@@ -18,6 +18,7 @@ from pyg_gnn.errors import InputError
 from pyg_gnn.io.atomic import atomic_write, refuse_existing
 from pyg_gnn.io.click_log import ClickLog
 from pyg_gnn.io.events import read_events
+from pyg_gnn.io.ids import as_given
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.output import table_writer
 from pyg_gnn.io.sources import Source
@@ -133,7 +134,7 @@ class SessionModel:
                 [part.outputs["score"].numpy() for part in others]
             )
         item_score = outputs["item_score"].numpy() if "item_score" in outputs else np.nan
-        names = log.as_given("item", log.item_ids.take(items)).to_pandas()
+        names = as_given(log.item_ids.take(items), log.item_type).to_pandas()
         frame = pd.DataFrame(
             {"item_id": names, "clicks": counts, "score": item_score, "effect": effect}
         )

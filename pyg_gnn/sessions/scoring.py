@@ -14,6 +14,7 @@ from torch.nn import Module
 from pyg_gnn.datasets.logs import chunks
 from pyg_gnn.datasets.session_graphs import build_graphs
 from pyg_gnn.io.click_log import ClickLog
+from pyg_gnn.io.ids import as_given
 from pyg_gnn.models import PurchaseNet
 from pyg_gnn.sessions.challenge import Thresholds, solution_lines
 from pyg_gnn.sessions.encoder import Rows
@@ -32,13 +33,13 @@ class Scored:
     outputs: Outputs
 
     def sessions(self) -> Columns:
-        ids = self.log.as_given("session", self.log.session_ids)
+        ids = as_given(self.log.session_ids, self.log.session_type)
         return {"session_id": ids, "score": self.outputs["score"].numpy()}
 
     def items(self) -> Columns:
         return {
             "session_id": self.sessions()["session_id"].take(_owners(self.graphs["node_ptr"])),
-            "item_id": self.log.as_given("item", self._item_ids()),
+            "item_id": as_given(self._item_ids(), self.log.item_type),
             "score": self.outputs["item_score"].numpy(),
         }
 

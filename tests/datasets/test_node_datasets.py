@@ -140,6 +140,7 @@ def test_a_planetoid_pickle_cannot_run_code(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.filterwarnings("ignore:Sparse invariant checks")  # from PyG's own collation
 def test_cora_is_a_sparse_in_memory_data_set(shared):
     cora = CoraDataset()
     (data,) = DataLoader(cora)

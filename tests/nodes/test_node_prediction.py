@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from torch_geometric.data import Data
 
 from pyg_gnn import nodes
 from pyg_gnn.cli import main
@@ -72,6 +73,26 @@ def test_a_saved_model_runs_on_another_graph(make_tables, tmp_path):
     assert (found.label == truth).mean() > 0.9
     with pytest.raises(InputError, match="columns 'f1', which these nodes lack"):
         trained.predict(nodes=other["nodes"].drop(columns="f1"), edges=other["edges"])
+
+
+@pytest.mark.parametrize("form", ["frames", "parquet", "data"])
+def test_integer_ids_and_labels_come_back_as_integers(form, tmp_path):
+    table = pd.DataFrame({"id": np.arange(90, dtype=np.int32), "size": np.arange(90) % 2.0})
+    table["label"] = (1000 + table["size"]).where(table.id % 5 > 0)  # the gaps make it float
+    edges = pd.DataFrame({"source": table.id, "target": (table.id + 2) % 90})
+    graph = {"nodes": table, "edges": edges}
+    if form == "parquet":
+        graph = {name: tmp_path / f"{name}.parquet" for name in graph}
+        table.to_parquet(graph["nodes"]), edges.to_parquet(graph["edges"])
+    elif form == "data":
+        x, edge_index, y = (torch.tensor(t.to_numpy()) for t in (table["size"], edges, table.label))
+        graph = {"data": Data(x[:, None], edge_index.T, y=y)}
+    nodes.train(**graph, model="gcn", epochs=30, out=tmp_path / "run")
+    model = nodes.load(tmp_path / "run")
+    found = table.merge(model.predict(**graph), on="id").merge(model.embed(**graph), on="id")
+    assert found.label_y.tolist() == [1000, 1001] * 45
+    why = model.explain(**graph, node=7, out=tmp_path / "why.html")
+    assert (why.id, why.label, set(why.neighbors.id)) == (7, 1001, {3, 5, 9, 11})
 
 
 @pytest.mark.parametrize("name", ["sage", "diffusion"])

@@ -146,7 +146,7 @@ def test_a_data_object_keeps_its_masks_and_isolated_nodes_stay_finite():
     data.train_mask, data.test_mask = position < 12, position >= 15
     model = nodes.train(data, epochs=30)
     assert model.metrics["split"] == {"train": 12, "validation": 0, "test": 5}
-    assert model.predict(data).label.tolist() == ["10", "2"] * 10
+    assert model.predict(data).label.tolist() == [10, 2] * 10
     assert np.isfinite(model.embed(data).iloc[:, 1:].to_numpy()).all()
 
 
