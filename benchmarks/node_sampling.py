@@ -37,6 +37,7 @@ CASES: dict[str, tuple[str, dict[str, Any], dict[str, Any], int]] = {
     "max": ("train", MEDIUM, {"aggr": "max"}, 3),
     "lstm": ("train", MEDIUM, {"aggr": "lstm", "size": 128}, 1),  # PyG asks for 39 GB at 1,024
     "unsupervised": ("unsupervised", MEDIUM, {}, 3),
+    "small": ("train", {"nodes": 5000}, {"aggr": "mean", "size": 64}, 15),
     "hubs": ("train", HUBS, {"aggr": "mean"}, 6),
     "wide": ("train", MEDIUM | {"features": 1024}, {"aggr": "mean"}, 2),
     "embedding": ("embed", MEDIUM, {}, 1),
