@@ -22,7 +22,7 @@ from pyg_gnn.datasets.node_graph import (
 )
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.graph_tables import EdgeTable, NodeTable, read_edges, read_nodes
-from pyg_gnn.io.ids import positions
+from pyg_gnn.io.ids import common_type, positions
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.sources import Source
 from pyg_gnn.progress import working
@@ -52,7 +52,7 @@ def from_tables(
             if not features.num_columns and (added := int((place < 0).sum())):
                 ids = pa.concat_arrays([ids, pairs.ids.filter(place < 0)])
                 place[place < 0] = np.arange(len(table.ids), len(ids))
-                id_type = id_type if id_type == pairs.id_type else None
+                id_type = common_type(id_type, pairs.id_type)
                 notes["nodes that only the edges name"] = added
             source, target = place[source], place[target]
         adjacency, counts = link(source, target, len(ids), directed)

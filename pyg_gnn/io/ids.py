@@ -1,5 +1,7 @@
 """Columns of ids to integer codes. Ids are text: 007 is not 7, and NA is an id."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,15 +35,15 @@ class IdColumn:
     def __init__(self, *, required: bool = True) -> None:
         self._required, self._varied = required, False
         self._chunks: list[np.ndarray | pa.DictionaryArray] = []
-        self._types: set[pa.DataType] = set()
+        self._types: set[str | None] = set()
 
     @property
     def integer_type(self) -> str | None:
         """That of all the cells, if a DataFrame or a Parquet file gave them one."""
-        return integer_type(*self._types) if len(self._types) == 1 else None
+        return common_type(*self._types)
 
     def add(self, cells: Cells) -> None:
-        self._types.add(cells.values.type)
+        self._types.add(integer_type(cells.values.type))
         numbers = _plain_numbers(cells.values) if len(cells.values) > FEW else None
         if numbers is not None:
             self._chunks.append(numbers)
@@ -99,6 +101,14 @@ def without_point_zero(ids: pa.LargeStringArray) -> pa.LargeStringArray:
 
 def integer_type(kind: pa.DataType) -> str | None:
     return str(kind) if pa.types.is_integer(kind) else None
+
+
+def common_type(*kinds: Any) -> str | None:
+    """The integer type that holds all of `kinds`, if they are integer types and there is one."""
+    if not kinds or None in kinds:
+        return None
+    common = np.result_type(*kinds)
+    return common.name if common.kind in "iu" else None
 
 
 def as_given(ids: pa.Array, kind: str | None) -> pa.Array:

@@ -13,6 +13,7 @@ from pyg_gnn.ops.spans import spans
 Span = tuple[Tensor, Tensor, Tensor]  # what `spans` returns
 
 _DATA_BATCH = type(Batch())
+_WITHOUT_INDEXING = torch.uint16, torch.uint32, torch.uint64
 
 
 class GraphLoader(Loader):
@@ -42,8 +43,8 @@ class GraphLoader(Loader):
     @staticmethod
     def accepts(dataset: Any) -> bool:
         if isinstance(dataset, list):
-            keys = {frozenset(graph.keys()) if _is_plain(graph) else None for graph in dataset}
-            return len(dataset) > 1 and len(keys) == 1 and None not in keys
+            forms = {_form(graph) if _is_plain(graph) else None for graph in dataset}
+            return len(dataset) > 1 and len(forms) == 1 and None not in forms
         return (
             isinstance(dataset, InMemoryDataset)
             and dataset.transform is None
@@ -76,7 +77,8 @@ class GraphLoader(Loader):
             (data, slices), index = InMemoryDataset.collate(dataset), range(len(dataset))
         else:
             data, slices, index = dataset._data, dataset.slices, dataset.indices()
-        return torch.as_tensor(index, dtype=torch.int64), data.to_dict(), slices
+        slices = {name: ptr for name, ptr in slices.items() if name in data}  # some may be dropped
+        return torch.as_tensor(index, dtype=torch.int64), {n: data[n] for n in slices}, slices
 
     def _kind_of(self, name: str, ptr: Tensor | None) -> str | None:
         if ptr is None:
@@ -119,7 +121,19 @@ def _is_plain(data: Any) -> bool:
         type(data) is Data
         and "x" in data
         and all(
-            type(value) is Tensor and value.layout == torch.strided and "batch" not in name
-            for name, value in data.stores[0].items()
+            _can_be_indexed(value) and "batch" not in name for name, value in data.stores[0].items()
         )
+    )
+
+
+def _can_be_indexed(value: Any) -> bool:
+    dense = type(value) is Tensor and value.layout == torch.strided
+    return dense and not value.requires_grad and value.dtype not in _WITHOUT_INDEXING
+
+
+def _form(graph: Data) -> frozenset[tuple[Any, ...]]:
+    """What graphs must share for all of them to be joined."""
+    return frozenset(
+        (name, v.dtype, v.device, v.dim(), v.shape[:-1] if _names_nodes(name) else v.shape[1:])
+        for name, v in graph.stores[0].items()
     )

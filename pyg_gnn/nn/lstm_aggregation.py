@@ -53,9 +53,8 @@ class LSTMAggregation(Aggregation):
         for gates in steps:
             count = gates.shape[0]
             hidden, done = hidden.split_with_sizes([count, hidden.shape[0] - count])
-            if (
-                finished or len(steps) == 1
-            ):  # else the state is zero, and later steps use the weight
+            # The first step's state is zero. An only step uses it, to give the weight a gradient.
+            if finished or len(steps) == 1:
                 gates = gates.addmm(hidden, self.hidden_lin.weight.T)
             finished.append(done)
             write, forget, candidate, read = gates.chunk(4, dim=1)

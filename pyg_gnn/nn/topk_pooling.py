@@ -8,8 +8,7 @@ from torch import Tensor
 from torch_geometric.nn.pool.select import SelectOutput, SelectTopK
 
 from pyg_gnn.ops import topk_readout
-from pyg_gnn.ops.topk_pool import topk_pool
-from pyg_gnn.ops.topk_readout import top_nodes
+from pyg_gnn.ops.topk_pool import top_nodes, topk_pool
 
 
 class TopKPooling(torch_geometric.nn.TopKPooling):
@@ -43,10 +42,9 @@ class TopKPooling(torch_geometric.nn.TopKPooling):
         """The kept nodes' `x`, `edge_index`, `edge_attr` and `batch`, their indices and scores."""
         if batch is None:
             batch = edge_index.new_zeros(x.shape[0])
-        fusable = self._plain and attn is None
-        pooled = fusable and topk_pool(x, self._direction(), edge_index, batch, self.ratio)
-        if not pooled:
+        if not self._plain or attn is not None or x.dim() != 2:
             return super().forward(x, edge_index, edge_attr, batch, attn)
+        pooled = topk_pool(x, self._direction(), edge_index, batch, self.ratio)
         gated, score, nodes, edge_index, edges = pooled
         edge_attr = None if edge_attr is None else edge_attr.index_select(0, edges)
         return gated, edge_index, edge_attr, batch.index_select(0, nodes), nodes, score

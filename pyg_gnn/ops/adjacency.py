@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from pyg_gnn.ops.backend import find_kernel
+from pyg_gnn.ops.backend import Backend, find_kernel
 from pyg_gnn.ops.csr import CSR
 
 Norm = Literal["mean", "symmetric"] | None
@@ -26,13 +26,15 @@ def adjacency(
             ones may stay beside it.
         norm: "mean" is D^-1 A, and "symmetric" D^-1/2 A D^-1/2. None has no weights.
     """
-    if norm == "symmetric" and shape[0] != shape[1]:
-        raise ValueError(f"the graph has {shape[0]} targets and {shape[1]} sources; expected equal")
-    kernel = edge_weight is None and find_kernel("adjacency", edge_index, ("cpu",), torch.int64)
-    if kernel:
-        rowptr, col, weight = kernel.adjacency(edge_index, shape, loops, norm)
-        return CSR(rowptr, col, weight, shape[1])
-    return _reference(edge_index, shape, loops, norm, edge_weight)
+    targets, sources = shape
+    if (loops and targets > sources) or (norm == "symmetric" and targets != sources):
+        raise ValueError(f"the graph has {targets} targets and {sources} sources; expected as many")
+    among: tuple[Backend, ...] = ("cpu",) if edge_weight is None else ()
+    kernel = find_kernel("adjacency", edge_index, among, torch.int64)
+    if kernel is None:
+        return _reference(edge_index, shape, loops, norm, edge_weight)
+    rowptr, col, weight = kernel.adjacency(edge_index, shape, loops, norm)
+    return CSR(rowptr, col, weight, sources)
 
 
 def _reference(

@@ -11,8 +11,7 @@ from torch import Tensor
 from pyg_gnn.ops.backend import find_kernel, needs_grad
 from pyg_gnn.ops.memory import empty
 
-# Below so many multiplications, without and with a gradient, a kernel costs more than it saves.
-_MIN_PRODUCTS = 1 << 22, 1 << 23
+_MIN_PRODUCTS = 1 << 22  # below this (twice this with a gradient), a kernel saves nothing
 _CHUNK_VALUES = 1 << 20  # a larger gradient is rectified in pieces, which stay in the cache
 
 
@@ -23,7 +22,7 @@ def linear(
     parts = [x] if isinstance(x, Tensor) else list(x)
     first, learning = parts[0], needs_grad(weight, bias, *parts)
     if (
-        first.shape[0] * weight.numel() >= _MIN_PRODUCTS[learning]
+        first.shape[0] * weight.numel() >= _MIN_PRODUCTS * (2 if learning else 1)
         and _fit_together(parts, weight, bias)
         and (kernel := find_kernel("linear", first, among=("cpu",)))
     ):
@@ -91,8 +90,11 @@ def _gradients_in_chunks(
     step = -(-_CHUNK_VALUES // len(weight))
     for rows in (slice(first, first + step) for first in range(0, len(grad), step)):
         chunk = (None if tensor is None else tensor[rows] for tensor in (grad, out, *parts))
-        totals = [*summed, *(whole[rows] for whole in stacked)]
-        for i, piece in enumerate(_gradients(kernel, needs, weight, *chunk)):
+        pieces = _gradients(kernel, needs, weight, *chunk)
+        for total, piece in zip(summed, pieces[:2], strict=True):
             if piece is not None:
-                (totals[i].add_ if i < len(summed) else totals[i].copy_)(piece)
+                total += piece
+        for whole, piece in zip(stacked, pieces[2:], strict=True):
+            if piece is not None:
+                whole[rows] = piece
     return [t if needed else None for t, needed in zip([*summed, *stacked], needs, strict=True)]

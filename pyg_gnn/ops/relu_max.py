@@ -56,6 +56,7 @@ class _ReluMax(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, matrix: CSR, active: Tensor | None, kernel: ModuleType
     ) -> Tensor:
+        # Which node gave each value, numbered as this kernel's backward pass expects.
         winner = empty(x, matrix.num_rows, x.shape[1]).view(torch.int32)
         out = _forward(x, matrix, active, kernel, winner)
         ctx.matrix, ctx.kernel = matrix, kernel

@@ -1,4 +1,4 @@
-"""Top-k pooling that compacts the nodes and edges. Its reference is PyG's layer."""
+"""Top-k pooling that compacts the nodes and edges."""
 
 from types import ModuleType
 from typing import Any
@@ -12,8 +12,8 @@ from pyg_gnn.ops.backend import find_kernel
 
 def topk_pool(
     x: Tensor, direction: Tensor, edge_index: Tensor, graph: Tensor, ratio: float
-) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor] | None:
-    """Keep `top_nodes` by `tanh(x @ direction)`. None where there is no kernel.
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """Keep `top_nodes` by `tanh(x @ direction)`.
 
     Returns:
         gated: [kept, channels] their rows of `x`, times their scores.
@@ -21,20 +21,41 @@ def topk_pool(
         edge_index: [2, surviving] the edges between them, renumbered.
         edges: [surviving] which those are.
     """
-    usual = (
-        x.dim() == 2
-        and graph.dtype == edge_index.dtype == torch.int64
-        and x.dtype == direction.dtype
-    )
-    if not (usual and (kernel := find_kernel("topk_pool", x, among=("cpu",)))):
-        return None
     if direction.shape != x.shape[1:] or graph.shape != x.shape[:1] or edge_index.shape[0] != 2:
         raise ValueError(
             f"expected x [nodes, {len(direction)}], edge_index [2, edges] and batch [nodes], got "
             f"{list(x.shape)}, {list(edge_index.shape)} and {list(graph.shape)}"
         )
-    gated, score, nodes, place = _TopKPool.apply(x, direction, graph, float(ratio), kernel)
-    return gated, score, nodes, *kernel.surviving_edges(edge_index, place)
+    kernel = find_kernel("topk_pool", x, among=("cpu",))
+    if kernel is None or direction.dtype != x.dtype:
+        return _reference(x, direction, edge_index, graph, ratio)
+    gated, score, nodes, place = _TopKPool.apply(x, direction, graph.long(), float(ratio), kernel)
+    return gated, score, nodes, *kernel.surviving_edges(edge_index.long(), place)
+
+
+def top_nodes(score: Tensor, graph: Tensor, ratio: float) -> Tensor:
+    """The indices of each graph's best nodes: graph by graph, best first, ties by index.
+
+    As in PyG, a `ratio` of one or more is a number of nodes.
+    """
+    order = score.argsort(descending=True, stable=True)
+    graph, by_graph = graph[order].sort(stable=True)
+    size = graph.bincount()
+    # Always float32: 0.8 * n rounds to the wrong side of a whole number in other precisions.
+    quota = (size.float() * ratio).ceil() if ratio < 1 else torch.full_like(size, int(ratio))
+    rank = torch.arange(len(graph), device=graph.device) - (size.cumsum(0) - size)[graph]
+    return order[by_graph[rank < quota[graph]]]
+
+
+def _reference(
+    x: Tensor, direction: Tensor, edge_index: Tensor, graph: Tensor, ratio: float
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    score = (x * direction).sum(1).tanh()
+    nodes = top_nodes(score, graph, ratio)
+    ranks = torch.arange(len(nodes), device=nodes.device)
+    ends = nodes.new_full(score.shape, -1).index_copy(0, nodes, ranks)[edge_index]
+    edges = (ends >= 0).all(0).nonzero()[:, 0]
+    return x[nodes] * score[nodes, None], score[nodes], nodes, ends[:, edges], edges
 
 
 class _TopKPool(torch.autograd.Function):

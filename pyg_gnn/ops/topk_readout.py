@@ -10,6 +10,7 @@ from torch.autograd.function import once_differentiable
 from pyg_gnn.ops.backend import find_kernel, needs_grad
 from pyg_gnn.ops.memory import empty
 from pyg_gnn.ops.relu_max import first_max
+from pyg_gnn.ops.topk_pool import top_nodes
 
 
 def topk_readout(
@@ -36,20 +37,6 @@ def topk_readout(
     return run(
         x.contiguous(), direction.contiguous(), ptr, active.contiguous(), float(ratio), kernel
     )[:3]
-
-
-def top_nodes(score: Tensor, graph: Tensor, ratio: float) -> Tensor:
-    """The indices of each graph's best nodes: graph by graph, best first, ties by index.
-
-    As in PyG, a `ratio` of one or more is a number of nodes.
-    """
-    order = score.argsort(descending=True, stable=True)
-    graph, by_graph = graph[order].sort(stable=True)
-    size = graph.bincount()
-    # Always float32: 0.8 * n rounds to the wrong side of a whole number in other precisions.
-    quota = (size.float() * ratio).ceil() if ratio < 1 else torch.full_like(size, int(ratio))
-    rank = torch.arange(len(graph), device=graph.device) - (size.cumsum(0) - size)[graph]
-    return order[by_graph[rank < quota[graph]]]
 
 
 def _reference(

@@ -96,7 +96,6 @@ class _Loop:
             raise InputError(f"Only some ranks see {path}. Put the run on a disk that they share.")
         self.state = checkpoints.restore(path, model, optimizer) if path and resuming else State()
         self.step = make_step(model, objective, optimizer, train)
-        self.weights = [parameter.detach() for parameter in model.parameters()]
         self.epoch_steps = len(train)
         self.all_steps = min(config.epochs * self.epoch_steps, config.max_steps or 2**62)
         self.saved_at = -math.inf
@@ -147,7 +146,7 @@ class _Loop:
     def _is_finite(self, loss: float) -> bool:
         self.optimizer.flush()
         # The last step may have spoilt the weights after the last loss was computed.
-        totals = torch.stack([weight.sum() for weight in self.weights])
+        totals = torch.stack([parameter.detach().sum() for parameter in self.model.parameters()])
         return math.isfinite(loss + totals.sum().item())
 
     def _report_divergence(self) -> None:

@@ -67,6 +67,9 @@ class Unshifted(Data):
         lambda graphs: Stored([g.update({"sub_batch": torch.zeros(3).long()}) for g in graphs]),
         lambda graphs: Stored([Data(None, g.edge_index, num_nodes=3) for g in graphs]),
         lambda graphs: [g.update({"weight": 0.5}) for g in graphs],
+        lambda graphs: [g.requires_grad_("x") for g in graphs],
+        lambda graphs: [g.update({"kind": torch.ones(3, dtype=torch.uint16)}) for g in graphs],
+        lambda graphs: [*graphs[1:], graphs[0].apply(torch.Tensor.double, "x")],
     ],
 )
 def test_graphs_with_rules_of_their_own_go_through_pygs_loader(wrap):
@@ -75,6 +78,18 @@ def test_graphs_with_rules_of_their_own_go_through_pygs_loader(wrap):
         GraphLoader(dataset)
     (ours,), (theirs,) = as_batches(dataset, 4, CPU, mask="val_mask"), DataLoader(dataset, 4)
     assert_close(ours.to_dict(), theirs.to_dict())
+
+
+def test_a_field_that_was_dropped_is_left_out():
+    dataset = Stored([graph(3, 2).update({"num_nodes": 3}) for _ in range(2)])
+    del dataset._data.edge_attr, dataset._data.num_nodes
+    (ours,), (theirs,) = GraphLoader(dataset), DataLoader(dataset, 2)
+    assert_close(ours.to_dict(), {k: v for k, v in theirs if k != "num_nodes"})
+
+
+def test_graphs_that_cannot_be_joined_still_come_one_at_a_time():
+    graphs = [graph(n, 2).update({"distance": torch.zeros(n, n)}) for n in (2, 3)]
+    assert [len(b.distance) for b in as_batches(graphs, 1, CPU, mask="val_mask")] == [2, 3]
 
 
 def test_masks_hold_in_a_data_set_of_several_graphs():

@@ -95,6 +95,17 @@ def test_integer_ids_and_labels_come_back_as_integers(form, tmp_path):
     assert (why.id, why.label, set(why.neighbors.id)) == (7, 1001, {3, 5, 9, 11})
 
 
+def test_integer_ids_of_several_widths_stay_integers():
+    table = pd.DataFrame({"id": np.arange(20, dtype=np.int8), "label": ["a", "b"] * 10})
+    edges = pd.DataFrame({"source": table.id.astype("int32"), "target": 2**40 + np.arange(20) % 2})
+    graph = {"nodes": table, "edges": edges}
+    assert nodes.train(**graph, epochs=1).predict(**graph).id.tolist()[-3:] == [
+        19,
+        2**40,
+        2**40 + 1,
+    ]
+
+
 @pytest.mark.parametrize("name", ["sage", "diffusion"])
 def test_runs_of_format_1_give_the_labels_that_they_gave(name):
     folder = Path(__file__).parent / "format-1"

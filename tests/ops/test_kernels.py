@@ -81,6 +81,11 @@ def test_spans(sizes, picks):
             spans(ptr, torch.tensor([outside]))
 
 
+def test_a_target_that_is_no_source_cannot_have_a_loop():
+    with pytest.raises(ValueError, match="10 targets and 3 sources"):
+        adjacency(torch.tensor([[0], [9]]), (10, 3), loops=True)
+
+
 def test_large_tensors_begin_on_a_cache_line():
     for tensor in (empty(torch.ones(1), 4099, 1024), zeros(torch.device("cpu"), 4099, 1024)):
         assert (tensor.shape, tensor.data_ptr() % 64) == ((4099, 1024), 0)

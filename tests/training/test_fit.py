@@ -95,6 +95,13 @@ def test_a_users_module_learns_from_one_graph_and_its_masks():
     assert evaluate(model, data)["micro_f1"] < 0.1
 
 
+def test_lazy_layers_are_trained(graphs):
+    model = UsersNet()
+    model.conv = GraphConv(-1, model.conv.out_channels)
+    history = fit(model, graphs, epochs=5, lr=0.1)
+    assert history[-1]["loss"] < history[0]["loss"]
+
+
 def test_early_stopping_restores_the_best_weights(graphs):
     model, objective = UsersNet(), Scripted(qualities=[1, 3, 2, 3, 9])
     history = fit(model, graphs, graphs, objective=objective, epochs=9, patience=2)
