@@ -1,15 +1,16 @@
 """Raw columns to a feature matrix, by rules that are fitted once and kept with the model."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
-import pyarrow.compute as pc
 import scipy.sparse as sp
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from pyg_gnn.datasets.node_columns import empty_columns, require_columns, spelled_as
 from pyg_gnn.datasets.node_graph import Matrix, NodeGraph
 from pyg_gnn.datasets.node_tokens import Vocabulary, fit_vocabularies, rarity, unit_rows
 from pyg_gnn.errors import InputError
@@ -42,6 +43,7 @@ class FeatureEncoder:
     has_gaps: list[bool]
     vocabularies: list[Vocabulary]
     amounts: bool = False  # the bag is not binary, so its rows keep their sizes
+    date_names: list[str] | None = None  # None if that is not known
 
     @classmethod
     def fit(cls, graph: NodeGraph, rows: NDArray[np.int64], scaling: Scaling = "auto") -> Self:
@@ -78,6 +80,7 @@ class FeatureEncoder:
             has_gaps=(gaps > 0).tolist(),
             vocabularies=fit_vocabularies(graph, rows, has_numbers=bool(scale.any())),
             amounts=amounts,
+            date_names=graph.date_names,
         )
 
     @classmethod
@@ -99,14 +102,22 @@ class FeatureEncoder:
         return [names[i] for i in order] + flags + tokens
 
     def notes(self, graph: NodeGraph) -> dict[str, int]:
-        """The columns of `graph` that give no feature: new ones, and texts that never repeat."""
-        used = {*(self.names or []), *self.text_columns}
+        """How the columns of `graph` are used."""
+        graph, dates = spelled_as(graph, self._used), self.date_names or []
         numeric = [] if self.names is None else graph.number_names or []
-        unused = [name for name in (*numeric, *graph.texts) if name not in used]
-        return {f"feature columns not used ({quote_some(unused)})": len(unused)} if unused else {}
+        kinds = {
+            "read as numbers": [name for name in self.names or [] if name not in dates],
+            "read as dates": dates,
+            "read as categories": [v.column for v in self.vocabularies if v.kind == "category"],
+            "read as words": [v.column for v in self.vocabularies if v.kind == "words"],
+            "not used": [name for name in (*numeric, *graph.texts) if name not in self._used],
+            "that are empty": [name for name in empty_columns(graph) if name in self._used],
+        }
+        return {f"feature columns {k} ({quote_some(v, 4)})": len(v) for k, v in kinds.items() if v}
 
     def encode(self, graph: NodeGraph) -> Tensor | CSR:
         """[N, features] float32; a `CSR` if it is wide and mostly zero."""
+        graph = spelled_as(graph, self._used)
         numbers, in_bag = self._aligned_numbers(graph), np.array(self.in_bag, bool)
         blocks = [
             self._bag(_columns(numbers, in_bag), in_bag),
@@ -124,24 +135,15 @@ class FeatureEncoder:
         rowptr, col = (torch.from_numpy(a).long() for a in (matrix.indptr, matrix.indices))
         return CSR(rowptr, col, torch.from_numpy(matrix.data), width)
 
+    @cached_property
+    def _used(self) -> set[str]:
+        return {*(self.names or []), *self.text_columns}
+
     def _aligned_numbers(self, graph: NodeGraph) -> Matrix:
         """The numeric columns in the order of training. Columns that were not there are unused."""
-        found = {name: i for i, name in enumerate(graph.number_names or [])}
-        for name in set(self.names or []) & graph.texts.keys():
-            row = pc.match_substring_regex(graph.texts[name], r"[^\d\s.,+-]").index(True).as_py()
-            raise InputError(
-                f"Column {name!r} held numbers in training, but node {graph.ids[row].as_py()!r} "
-                f"has {graph.texts[name][row].as_py()!r}. Write a number there, or nothing."
-            )
-        missing = [name for name in self.names or [] if name not in found]
-        missing += [name for name in self.text_columns if name not in graph.texts]
-        if missing:
-            raise InputError(
-                f"The model was trained with the columns {quote_some(missing)}, which these nodes "
-                f"lack. They have {quote_some([*found, *graph.texts]) or 'no named features'}. "
-                "Add or rename the columns, or train a model on this graph."
-            )
+        require_columns(graph, self.names or [], self.text_columns, self.date_names)
         if self.names is not None:
+            found = {name: i for i, name in enumerate(graph.number_names or [])}
             order = [found[name] for name in self.names]
             return graph.numbers if self.names == graph.number_names else graph.numbers[:, order]
         if graph.numbers.shape[1] != len(self.in_bag):

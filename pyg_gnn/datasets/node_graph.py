@@ -19,7 +19,7 @@ from pyg_gnn.ops import CSR
 Matrix: TypeAlias = np.ndarray | sp.csr_array
 UNUSED, TRAIN, VALIDATION, TEST = range(4)
 MAX_NODES = 2**31 - 1
-_DESCRIPTION = ("number_names", "classes", "id_type", "label_type", "notes")
+_DESCRIPTION = ("number_names", "date_names", "classes", "id_type", "label_type", "notes")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +30,7 @@ class NodeGraph:
     adjacency: CSR  # [N, N] row i lists, in order and once each, the other nodes that send to i
     numbers: Matrix  # [N, F] float32, NaN where missing
     number_names: list[str] | None = None  # None: the columns of a matrix, known by position
+    date_names: list[str] = field(default_factory=list)  # those that are days since 1970
     texts: dict[str, pa.LargeStringArray] = field(default_factory=dict)  # [N] "" where missing
     labels: NDArray[np.int64]  # [N] position in `classes`, -1 without a label
     classes: list[str]

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Collection, Container
+from collections.abc import Container
 from dataclasses import asdict
 from pathlib import Path
 from typing import TypeAlias
@@ -22,7 +22,7 @@ from pyg_gnn.progress import working
 
 GraphSource: TypeAlias = str | Path | Data | Dataset
 
-_CACHE_VERSION = 2
+_CACHE_VERSION = 3
 # A file of a graph: its format, the name that it shares with the others, and its part.
 _PATTERNS = {
     "content": r"(?P<name>[^.].*)\.(?P<part>content|cites)",
@@ -46,7 +46,7 @@ def load_graph(
     public: bool = False,
     directed: bool = False,
     read: ReadOptions = DEFAULT_OPTIONS,
-    text_columns: Collection[str] = (),
+    text_columns: list[str] | None = None,
 ) -> NodeGraph:
     """Read a graph. One from files is cached, by their content.
 
@@ -55,7 +55,7 @@ def load_graph(
         nodes, edges: Tables, in place of `data`. `nodes` may be left out.
         public: Whether a named set is read from the files that carry the public split.
         directed: Whether messages go from source to target only, and not both ways.
-        text_columns: Columns that hold text even if it looks like numbers.
+        text_columns: Those of the trained model that the graph is read for.
     """
     if (data is None) == (edges is None) or (data is not None and nodes is not None):
         raise InputError("Give either --data, or --edges with --nodes.")
@@ -88,7 +88,7 @@ def load_graph(
     if kind == "tables" and not all(isinstance(p, str | Path | None) for p in parts.values()):
         return parse(kind, parts)  # a copy of a DataFrame on disk would outlive its use
     key = {"version": _CACHE_VERSION, "kind": kind, "directed": directed, "read": asdict(read)}
-    key |= {"text": sorted(text_columns), "files": {n: fingerprint(p) for n, p in parts.items()}}
+    key |= {"text": text_columns or [], "files": {n: fingerprint(p) for n, p in parts.items()}}
     return NodeGraph.unpack(*cached("nodes", key, lambda: parse(kind, parts).pack()))
 
 

@@ -36,7 +36,7 @@ def from_tables(
     edges: Source,
     directed: bool,
     options: ReadOptions,
-    text_columns: Collection[str],
+    text_columns: Collection[str] | None,
 ) -> NodeGraph:
     """Edges that name an unlisted node are left out; if no node has features, it is added."""
     table = None if nodes is None else read_nodes(nodes, options, text_columns=text_columns)
@@ -66,6 +66,7 @@ def from_tables(
             adjacency=adjacency,
             numbers=_matrix(table, names) if table and names else np.zeros((len(ids), 0), "f4"),
             number_names=names,
+            date_names=[] if table is None else table.date_names,
             texts={name: texts[name].fill_null("").combine_chunks() for name in texts.column_names},
             labels=labels,
             classes=classes,

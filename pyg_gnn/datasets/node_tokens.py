@@ -78,6 +78,7 @@ def _fit(graph: NodeGraph, rows: NDArray[np.int64], column: str, kind: Kind) -> 
     present, found = _tokenise(graph, column, kind)
     count = np.bincount(present[rows].indices, minlength=len(found))
     count[pc.equal(found, "").to_numpy(zero_copy_only=False)] = 0
+    count[(count == len(rows)) & (kind in ("category", "words"))] = 0  # it tells no node apart
     # Ties go by spelling: the order of discovery depends on rows that must have no influence.
     table = pa.table({"count": count, "token": found})
     table = table.filter(count >= (1 if kind == "degree" else _MIN_NODES))

@@ -110,7 +110,7 @@ def _download(address: str, folder: Path) -> Path:
     import pooch
 
     path = folder / PurePosixPath(address).name
-    with progress(description=f"Downloading {path.name}", total=1, unit="B") as bar:
+    with progress(description=f"Downloading {path.name}", total=1, in_bytes=True) as bar:
         pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 20, timeout=TIMEOUT_SECONDS)(
             address, str(path), None
         )

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pyg_gnn.io.event_columns import CLICK, IGNORED, LABELS, PURCHASE, event_meaning
 from pyg_gnn.io.ids import NO_IDS, IdColumn
 from pyg_gnn.io.options import ReadOptions
-from pyg_gnn.io.table import Cells, Table, quote, quote_some
+from pyg_gnn.io.table import Cells, Table, quote
 from pyg_gnn.io.times import TimeColumn
 
 UNKNOWN_EVENT = (
@@ -56,11 +56,8 @@ def read_rows(
         if (others := (meaning == IGNORED) | (meaning < min(kinds))).any():
             for count in pc.value_counts(events.where(others).text()).to_pylist():
                 table.notes[f"{quote(count['values'])} events left out"] += count["counts"]
-    if table.has_header and len(columns) < len(table.columns):
-        unused = [
-            name for c, name in enumerate(table.columns) if name and c not in columns.values()
-        ]
-        table.notes[f"columns not used ({quote_some(unused)})"] = len(unused)
+    if table.has_header:
+        table.note_unused(columns.values())
     return [collector.finish() for collector in collectors.values()]
 
 

@@ -12,7 +12,14 @@ from pyg_gnn.errors import InputError
 from pyg_gnn.io import features
 from pyg_gnn.io.ids import IdColumn, id_text, integer_type, without_point_zero
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
-from pyg_gnn.io.roles import USUAL_NAMES, chosen_column, find_columns, require, simplify
+from pyg_gnn.io.roles import (
+    USUAL_NAMES,
+    chosen_column,
+    describe_columns,
+    find_columns,
+    require,
+    simplify,
+)
 from pyg_gnn.io.sources import Source, open_table
 from pyg_gnn.io.table import Cells, Table, is_text, quote
 from pyg_gnn.progress import working
@@ -50,6 +57,7 @@ class NodeTable(_Located):
     labels: pa.LargeStringArray | None  # [N] null for an unlabelled node
     label_type: str | None
     features: pa.Table  # float32 or float64 columns and large_string ones, null where missing
+    date_names: list[str]  # those of them that were dates, and are days since 1970
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +88,7 @@ def read_edges(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> EdgeTa
     sizes = np.repeat([len(rows) for rows in table.rows], 2).astype(np.int64)
     pieces = np.split(codes, sizes.cumsum())  # a chunk's sources, its targets, the next chunk's...
     starts, stops = np.concatenate(pieces[0::2]), np.concatenate([codes[:0], *pieces[1::2]])
-    table.notes["columns not used"] = sum(map(bool, table.columns)) - 2
+    table.note_unused(roles.values())
     return EdgeTable(
         ids=ids,
         id_type=ends.integer_type,
@@ -93,17 +101,34 @@ def read_edges(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> EdgeTa
 
 
 def read_nodes(
-    source: Source, options: ReadOptions = DEFAULT_OPTIONS, *, text_columns: Collection[str] = ()
+    source: Source,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    *,
+    text_columns: Collection[str] | None = None,
 ) -> NodeTable:
-    """Read nodes. `text_columns` stay text even if all their values look like numbers."""
+    """Read nodes.
+
+    For a trained model, give its `text_columns`. They stay text even if all their values look like
+    numbers, and the columns that its training ignored need not be there.
+    """
     table = open_table(source, "nodes", ("id", "label"), options)
     roles = _node_roles(table, options)
     others = [column for column in range(len(table.columns)) if column not in roles.values()]
     columns = [column for column in others if not ROW_NUMBERS.fullmatch(table.columns[column])]
+    ignored = {simplify(name) for name in options.ignored_columns}
+    if text_columns is None and (
+        unknown := ignored - {simplify(table.columns[c]) for c in columns}
+    ):
+        raise InputError(
+            f"{table.name} has no feature {quote(min(unknown))} to ignore. "
+            f"{describe_columns(table)} Correct read.ignored_columns."
+        )
+    unnamed = set(others) - set(columns)
+    columns = [column for column in columns if simplify(table.columns[column]) not in ignored]
     names = Counter(table.columns[column] for column in columns)
     if twins := [name for name, count in names.items() if count > 1]:
         raise InputError(f"{table.name} has two columns called {quote(twins[0])}. Rename one.")
-    hinted = {simplify(name) for name in (*text_columns, *options.text_columns)}
+    hinted = {simplify(name) for name in (*(text_columns or ()), *options.text_columns)}
     as_text = {column for column in columns if simplify(table.columns[column]) in hinted}
     decimal = options.decimal or features.guess_decimal_mark(table)
 
@@ -113,6 +138,7 @@ def read_nodes(
     ids = without_point_zero(id_text(raw[roles["id"]]))
     _refuse_duplicates(ids, raw[roles["id"]])
     found: dict[str, pa.Array | pa.ChunkedArray] = {}
+    dates = []
     for column in columns:
         name = table.columns[column]
         if column in numbers:
@@ -125,10 +151,11 @@ def read_nodes(
             found[name] = features.clean_text(cells)
         elif features.holds_dates(cells):
             found[name] = features.days_since_1970(cells, options.date_order)
+            dates.append(name)
         else:
             found[name] = features.numbers_or_text(cells, decimal)
     table.notes["columns without a name left out"] = sum(
-        bool(table.sample(column)) for column in set(others) - set(columns)
+        bool(table.sample(column)) for column in unnamed
     )
     labels = raw.get(roles.get("label", -1))
     return NodeTable(
@@ -137,6 +164,7 @@ def read_nodes(
         labels=None if labels is None else features.class_labels(labels),
         label_type=None if labels is None else features.label_type(labels),
         features=pa.table(found),
+        date_names=dates,
         notes=_notes(table, "nodes"),
         _table=table,
         _roles=roles,
@@ -230,4 +258,5 @@ def _refuse_nodes_as_edges(table: Table, options: ReadOptions) -> None:
 
 
 def _notes(table: Table, kind: str) -> dict[str, int]:
+    del table.notes["rows read"]  # the graph counts its nodes and edge rows itself
     return {f"{kind}: {label}": count for label, count in table.notes.items() if count > 0}

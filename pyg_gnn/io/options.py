@@ -1,6 +1,6 @@
 """What a user can say about a table that cannot be seen from the table itself."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Literal
 
 from pyg_gnn.errors import InputError
@@ -25,6 +25,7 @@ class ReadOptions:
         click_events: Those that count as a click.
         ignored_events: Those whose rows are counted and left out.
         text_columns: Node features that are text even if they look like numbers.
+        ignored_columns: Columns of the nodes that are no features.
     """
 
     columns: dict[str, str] = field(default_factory=dict)
@@ -35,12 +36,14 @@ class ReadOptions:
     click_events: tuple[str, ...] = ()
     ignored_events: tuple[str, ...] = ()
     text_columns: tuple[str, ...] = ()
+    ignored_columns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for role in self.columns:
             if role not in ROLES:
                 raise InputError(
-                    f"--column {role}=...: {role!r} is no role. Use one of {', '.join(ROLES)}."
+                    f"--column {role}=...: {role!r} is no role. Use one of {', '.join(ROLES)}. "
+                    f"To leave a node feature out, use --set read.ignored_columns={role}."
                 )
         try:
             "".encode(self.encoding)
@@ -52,7 +55,7 @@ class ReadOptions:
             raise InputError(f"--date-order is {self.date_order!r}. Use day-first or month-first.")
         if self.decimal not in (None, "point", "comma"):
             raise InputError(f"read.decimal is {self.decimal!r}. Use point or comma.")
-        for name in ("purchase_events", "click_events", "ignored_events", "text_columns"):
+        for name in (f.name for f in fields(self) if f.default == ()):
             values = getattr(self, name)
             values = values if isinstance(values, list | tuple) else str(values).split(",")
             object.__setattr__(self, name, tuple(map(str, values)))

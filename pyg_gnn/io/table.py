@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,6 +45,10 @@ class Table(ABC):
     def require_rows(self) -> None:
         if not self.rows:
             raise InputError(f"{self.name} is empty: it has no rows of data. Export it again.")
+
+    def note_unused(self, used: Collection[int]) -> None:
+        if unused := [name for c, name in enumerate(self.columns) if name and c not in used]:
+            self.notes[f"columns not used ({quote_some(unused)})"] = len(unused)
 
     def row_number(self, position: int) -> int:
         """The user's number for the row that was read at `position`."""

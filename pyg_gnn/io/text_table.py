@@ -63,7 +63,7 @@ class TextTable(Table):
         if self._layout.title_rows:
             self.notes["rows above the table"] = self._layout.title_rows
         first_row, unfinished, last = self._layout.rows_above_data + 1, "", None
-        with progress(description=f"Reading {self._path.name}", unit="B") as bar:
+        with progress(description=f"Reading {self._path.name}", in_bytes=True) as bar:
             for block in self._blocks(BLOCK_CHARACTERS, self._layout.lines_above_data):
                 whole, unfinished = self._split_at_open_quote(unfinished + self._tighten(block))
                 if whole:
@@ -180,7 +180,8 @@ def encoding_error(name: str, encoding: str, error: UnicodeError) -> InputError:
         cause = f"it has {error.object[max(error.start - 20, 0) : error.end + 20]!r}"
     return InputError(
         f"{name} is not {encoding} text ({cause}). Name its encoding, such as "
-        "--encoding cp1252 (Excel's CSV) or --encoding utf-16 (Excel's Unicode text)."
+        "--encoding cp1252 (Excel's CSV) or --encoding utf-16 (Excel's Unicode text). "
+        "All the files of one command need the same."
     )
 
 

@@ -180,7 +180,7 @@ def test_a_table_with_every_kind_of_column(tmp_path):
     )
     dataset = NodeDataset(nodes=nodes, edges=LINE, val_fraction=0, test_fraction=0)
     x = pd.DataFrame(dataset[0].x.numpy(), columns=dataset.encoder.feature_names)
-    words = [f"bio: {word}" for word in ("loves", "no", "cats", "hunde")]
+    words = [f"bio: {word}" for word in ("cats", "hunde")]  # the others are in all rows, or one
     assert list(x) == ["stamp", "same", "stamp is missing", "town: New York", "town: Oslo", *words]
     assert (x.stamp[0], x.stamp[1:].mean(), x.stamp[1:].std(ddof=0)) == pytest.approx(
         (0, 0, 1), abs=1e-3
@@ -230,12 +230,13 @@ def test_unlisted_nodes_are_left_out_or_added_or_refused():
 
 
 def test_columns_are_matched_by_name_and_missing_ones_are_named():
-    nodes = pd.DataFrame({"id": range(60), "a": range(60), "b": [0, 5] * 30, "town": "Oslo"})
+    nodes = pd.DataFrame({"id": range(60), "a": range(60), "b": [0, 5] * 30})
+    nodes["town"] = ["Oslo", "Lima"] * 30
     graph = load_graph(nodes=nodes, edges=LINE)
     encoder = FeatureEncoder.fit(graph, np.arange(60))
     other = load_graph(nodes=nodes.iloc[:, ::-1].assign(extra=1), edges=LINE)
     assert encoder.encode(other).equal(encoder.encode(graph))
-    assert encoder.notes(other) == {"feature columns not used ('extra')": 1}
+    assert encoder.notes(other) == encoder.notes(graph) | {"feature columns not used ('extra')": 1}
     assert not encoder.encode(load_graph(nodes=nodes.assign(b=None), edges=LINE))[:, 1].any()
     with pytest.raises(InputError, match="'b' held numbers in training, but node '0' has 'low'"):
         encoder.encode(load_graph(nodes=nodes.assign(b="low"), edges=LINE))
