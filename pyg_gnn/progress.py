@@ -10,6 +10,7 @@ from typing import Any
 from tqdm.std import TqdmDefaultWriteLock, tqdm
 
 DELAY_SECONDS = 1.0
+_BRIEF = "{l_bar}{bar}| {remaining} left{postfix}"  # leaves 80 columns room for the metrics
 
 
 class _Bar(tqdm):
@@ -24,10 +25,12 @@ def progress(
     *,
     description: str,
     total: int | None = None,
-    unit: str = "it",
+    in_bytes: bool = False,
 ) -> tqdm:
     """A bar on stderr. It is silent in pipes and logs, and on every rank but the first."""
-    return _bar(iterable, desc=description, total=total, unit=unit, unit_scale=unit == "B")
+    if in_bytes:
+        return _bar(iterable, desc=description, total=total, unit="B", unit_scale=True)
+    return _bar(iterable, desc=description, total=total, bar_format=_BRIEF)
 
 
 @contextmanager

@@ -135,7 +135,8 @@ def _say_run(model: Any, out: Path | None) -> None:
     config, metrics = model.config, model.metrics
     say_notes(metrics["data"])
     sizes = ", ".join(f"{size:,} {name}" for name, size in metrics["split"].items())
-    say(f"{config.split} split, seed {config.seed}: {sizes}")
+    if model.classes:
+        say(f"{config.split} split, seed {config.seed}: {sizes}")
     if tried := metrics["candidates"]:
         scores = ", ".join(f"{name} {found['micro_f1']:.4f}" for name, found in tried.items())
         say(f"validation micro-F1: {scores}")

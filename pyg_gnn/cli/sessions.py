@@ -44,14 +44,16 @@ def train(
     settings |= flags.given(data=data, clicks=clicks, buys=buys, split=split, live=live or None)
     out = flags.run_path("sessions", out, resume)
     with resumable("sessions", out):
-        model = load_task("sessions").train(
+        task = load_task("sessions")
+        model = task.train(
             config=config, out=out, resume=resume, overwrite=overwrite, settings=settings
         )
     say_notes(model.metrics["data"])
     sizes = ", ".join(f"{size:,} {name}" for name, size in model.metrics["split"].items())
     say(f"{model.config.split} split, seed {model.config.seed}: {sizes}")
     say_metrics({name: model.metrics[name] for name in ("train", "validation", "test")})
-    say_next(out, "sessions", "predict", out, "--clicks", "CLICKS", "--out", "scores.csv")
+    trained_on, _ = task.training.files_of(model.config)
+    say_next(out, "sessions", "predict", out, "--clicks", trained_on, "--out", "scores.csv")
 
 
 @app.command(

@@ -56,7 +56,7 @@ def chunks(log: ClickLog, clicks: int) -> Iterator[ClickLog]:
         return
     cuts = np.searchsorted(log.click_ptr, np.arange(0, len(log.item), clicks))
     cuts = np.unique(np.append(cuts, len(log.session_ids)))
-    for first, last in progress(list(pairwise(cuts)), description="Scoring", unit="chunk"):
+    for first, last in progress(list(pairwise(cuts)), description="Scoring"):
         yield take_sessions(log, np.arange(first, last))
 
 

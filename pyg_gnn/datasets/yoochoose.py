@@ -32,11 +32,12 @@ class YooChooseDataset(SessionDataset):
     """
 
     def __init__(self, root: str | Path | None = None, **kwargs: Any) -> None:
-        super().__init__(*log_files(fetch(YOOCHOOSE) if root is None else Path(root)), **kwargs)
+        super().__init__(*log_files(root), **kwargs)
 
 
-def log_files(folder: Path) -> tuple[Path, Path]:
-    """The one file in `folder` that is named for clicks, and the one named for buys."""
+def log_files(root: str | Path | None) -> tuple[Path, Path]:
+    """The one file in `root` that is named for clicks, and the one named for buys."""
+    folder = fetch(YOOCHOOSE) if root is None else Path(root)
     if not folder.is_dir():
         raise InputError(f"{folder} is no folder. Use demo, yoochoose, a folder, or --clicks FILE.")
     found = []

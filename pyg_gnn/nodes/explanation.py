@@ -138,7 +138,7 @@ def _surroundings(graph: GraphTensors, node: int, reach: int) -> tuple[Tensor, T
 @torch.enable_grad()
 def _integrate(function: Callable[[Tensor], Tensor], size: int, description: str) -> Tensor:
     total = torch.zeros(size)
-    for step in progress(range(STEPS if size else 0), description=description, unit="step"):
+    for step in progress(range(STEPS if size else 0), description=description):
         mask = torch.full((size,), (step + 0.5) / STEPS, requires_grad=True)
         total += torch.autograd.grad(function(mask), mask)[0]
     return total / STEPS

@@ -88,7 +88,7 @@ def _run_layer(
     ):
         sent = conv.send(graph.x)
     chunks, seed = _chunks(graph, targets, edges), targets.new_zeros(1)
-    for chunk in progress(chunks, description=f"Layer {layer + 1}", unit="chunk"):
+    for chunk in progress(chunks, description=f"Layer {layer + 1}"):
         x, (block,) = sample_blocks(graph, chunk, [-1], seed, device, gather=gather)
         yield chunk, model.layer(layer, x, block, sent)
 

@@ -36,7 +36,7 @@ def repeat(
     with ranks.joined(ranks.pick_device(first.device)):
         if not options.get("resume") and ranks.rank() == 0:
             refuse_existing(out, overwrite=options.get("overwrite", False))
-        for seed in progress(numbers, description="Seeds", unit="run"):
+        for seed in progress(numbers, description="Seeds"):
             place = out and Path(out, f"seed-{seed}")
             runs.append(train(data, out=place, **options | {"seed": seed}).metrics)
         summary: dict[str, Any] = {"seeds": numbers}

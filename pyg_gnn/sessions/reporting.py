@@ -18,7 +18,7 @@ def write_report(
 ) -> None:
     plotted, last = list(scores.items())[-1]
     results = {name: metrics[name] for name in scores}
-    results[f"{plotted}, one score for all"] = last.trivial(purchase_rate)
+    results[f"{plotted}, with no model"] = last.trivial(purchase_rate)
     summary = RunSummary(
         title="Purchases in a generated demo shop" if config.data == "demo" else "Purchases",
         data=metrics["data"],

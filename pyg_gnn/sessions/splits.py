@@ -62,7 +62,11 @@ def checked_prefixes(
 def live_prefixes(log: ClickLog, sessions: np.ndarray, seed: int = 0) -> Prefixes:
     """The beginnings of `sessions` that end before their first buy, and the session of each."""
     if log.time is None or log.purchases is None or log.purchases.first_time is None:
-        raise InputError("--live needs the time of each click and each buy. Add them, or drop it.")
+        lacking, role = ("click", "time") if log.time is None else ("buy", "buy_time")
+        raise InputError(
+            f"--live needs the time of each {lacking}. Add that column, name it with "
+            f"--column {role}=NAME, or drop --live."
+        )
     start = log.click_ptr[sessions]
     seen = log.click_ptr[sessions + 1] - start
     if len(buyers := np.flatnonzero(log.purchases.bought[sessions])):

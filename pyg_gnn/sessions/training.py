@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from pyg_gnn.datasets import SessionDataset, YooChooseDataset, demo_shop
+from pyg_gnn.datasets import SessionDataset, demo_shop
 from pyg_gnn.datasets.item_rates import assign_folds
+from pyg_gnn.datasets.yoochoose import log_files
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.sources import Source
 from pyg_gnn.progress import working
@@ -69,18 +70,22 @@ def train(
     return load(str(out), device=resolved.device)
 
 
+def files_of(config: SessionConfig) -> tuple[str | Path | None, str | Path | None]:
+    """The files of the clicks and of the buys."""
+    if config.data is None:
+        return config.clicks, config.buys
+    if config.data == "demo":
+        return demo_shop()
+    return log_files(None if config.data == "yoochoose" else config.data)
+
+
 def _open(config: SessionConfig, frames: dict[str, Any]) -> SessionDataset:
     options: dict[str, Any] = {"options": config.read, "min_clicks": config.min_clicks}
     options |= {"sample": config.sample, "seed": config.seed}
-    clicks, buys = frames.get("clicks", config.clicks), frames.get("buys", config.buys)
-    if clicks is not None:
-        dataset = SessionDataset(clicks, buys, **options)
-    elif config.data is None:
+    clicks, buys = files_of(config)
+    if (clicks := frames.get("clicks", clicks)) is None:
         raise InputError("--buys needs --clicks: the table of what the sessions looked at.")
-    elif config.data == "demo":
-        dataset = SessionDataset(*demo_shop(), **options)
-    else:
-        dataset = YooChooseDataset(None if config.data == "yoochoose" else config.data, **options)
+    dataset = SessionDataset(clicks, frames.get("buys", buys), **options)
     if "y" not in dataset.fields:
         raise InputError(
             "The clicks do not say who bought. Give the purchases with --buys, or name a column "

@@ -30,7 +30,7 @@ def predict(model: Module, data: Any, objective: Objective | None = None) -> Out
     if isinstance(batches, Loader):
         plan, rank, world = batches.plan(), ranks.rank(), ranks.world_size()
         share = plan[len(plan) * rank // world : len(plan) * (rank + 1) // world]
-        shown = progress(share, description="Scoring", unit="batch") if len(share) > 1 else share
+        shown = progress(share, description="Scoring") if len(share) > 1 else share
         stream: Iterable[Any] = map(batches.collate, shown)
     else:
         stream = batches

@@ -103,7 +103,7 @@ class _Loop:
     def run(self, validation: Batches | None) -> State:
         state, patience = self.state, self.config.patience or math.inf
         self.model.train()  # validation leaves it so
-        with progress(description="Training", total=self.all_steps, unit="step") as self.bar:
+        with progress(description="Training", total=self.all_steps) as self.bar:
             self.bar.update(self._steps_taken())
             while state.step or (  # a resumed epoch may lack only its validation
                 self._steps_taken() < self.all_steps

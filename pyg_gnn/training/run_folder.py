@@ -1,6 +1,7 @@
 """The one run format: what `train` writes, and `load` and `--resume` read."""
 
 import json
+import logging
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -94,8 +95,11 @@ class RunFolder:
             earlier = _read_manifest(self.path, self.task)
             _refuse_changes(self.path, earlier, manifest)
             if earlier["finished"]:
+                _tell(f"{self.path} has finished already.")
                 yield False
                 return
+        elif self.resume:
+            _tell(f"There is no run in {self.path} to resume, so a new one starts.")
         if self.path is None or ranks.rank() > 0:
             ranks.gather(None)
             yield True
@@ -158,6 +162,11 @@ def load_run(path: str | Path, task: str) -> Saved:
     )
 
 
+def _tell(message: str) -> None:
+    if ranks.rank() == 0:
+        logging.getLogger(__name__).warning(message)
+
+
 def _read_manifest(path: Path, task: str) -> dict[str, Any]:
     if not (path / MANIFEST).is_file():
         raise InputError(f"{path} is no run folder: it has no {MANIFEST}. Name the --out of train.")
@@ -174,14 +183,19 @@ def _read_manifest(path: Path, task: str) -> dict[str, Any]:
 
 
 def _refuse_changes(path: Path, earlier: dict[str, Any], now: dict[str, Any]) -> None:
+    before, after = (
+        {k: v for k, v in settings.items() if k != "read"}
+        | {f"read.{k}": v for k, v in settings["read"].items()}
+        for settings in (earlier["settings"], now["settings"])
+    )
     changes = [
         f"the {name} data has changed"
         for name in now["data"]
         if now["data"][name] != earlier["data"].get(name)
     ] + [
-        f"{key} was {earlier['settings'][key]} and is now {value}"
-        for key, value in now["settings"].items()
-        if key not in MOVABLE and value != earlier["settings"].get(key, value)
+        f"{key} was {before[key]} and is now {value}"
+        for key, value in after.items()
+        if key not in MOVABLE and value != before.get(key, value)  # a newer release has more keys
     ]
     if changes:
         raise InputError(

@@ -52,7 +52,12 @@ def test_a_run_is_replaced_only_when_asked_and_other_files_stay(run, shop):
     assert (run / "notes.txt").read_text() == "mine"
 
 
-def test_resume_refuses_changed_data_or_settings_by_name(run, shop):
+def test_resume_refuses_changed_data_or_settings_by_name(run, shop, caplog):
+    manifest = json.loads((run / "run.json").read_text())
+    del manifest["settings"]["read"]["ignored_columns"]  # as if a later release had added it
+    (run / "run.json").write_text(json.dumps(manifest))
+    with pytest.raises(InputError, match=r"read\.decimal was None and is now comma"):
+        sessions.train(*shop, out=run, resume=True, read={"decimal": "comma"})
     with pytest.raises(InputError, match="epochs was 4 and is now 5"):
         sessions.train(*shop, out=run, resume=True, epochs=5)
     with pytest.raises(InputError, match="the buys data has changed"):
@@ -60,6 +65,7 @@ def test_resume_refuses_changed_data_or_settings_by_name(run, shop):
     with pytest.raises(InputError, match="trained on data in memory"):
         sessions.train(out=run, resume=True)
     finished = sessions.train(*shop, out=run, resume=True, **SETTINGS)
+    assert "has finished already" in caplog.text
     assert finished.metrics == json.loads((run / "metrics.json").read_text())
 
 
