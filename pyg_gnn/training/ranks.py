@@ -40,7 +40,10 @@ def joined(device: torch.device) -> Iterator[None]:
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield
-        dist.barrier()  # nobody leaves before the first rank has written the run
+        # Nobody leaves before the first rank has written the run. The handle is held to the end:
+        # if Gloo's thread were left to free it, torch 2.7 could deadlock over the GIL.
+        barrier = dist.barrier(async_op=True)
+        barrier.wait()
     finally:
         dist.destroy_process_group()
 
