@@ -3,6 +3,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -31,6 +32,11 @@ def test_with_no_data_named_it_trains_on_a_shop_that_it_calls_generated(run, tmp
     assert "train  validation        test\nauc " in printed
     (folder,) = (tmp_path / "runs").iterdir()
     assert f"Next: pyg-gnn sessions predict runs/{folder.name} " in printed
+    assert "Wrote scores.csv" in run(printed.split("Next: pyg-gnn ")[1])[1]
+
+
+def test_the_version_is_the_packages(run):
+    assert run("--version") == (0, f"{version('pyg-gnn')}\n")
 
 
 def test_every_command_on_a_users_own_files(run, shop, tmp_path):
