@@ -1,22 +1,20 @@
 """Whether a graph's feature columns are those that a model was trained with."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 import pyarrow.compute as pc
 
-from pyg_gnn.datasets.node_graph import NodeGraph
+from pyg_gnn.datasets.node_graph import Matrix, NodeGraph
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.roles import simplify
-from pyg_gnn.io.table import quote_some, used_bytes
+from pyg_gnn.io.table import byte_lengths, quote_some
 
 
-def spelled_as(graph: NodeGraph, names: Collection[str]) -> NodeGraph:
+def spelled_as(graph: NodeGraph, names: set[str]) -> NodeGraph:
     """`graph`, with a column such as `Sign-up Date` renamed if `names` has it as `signup_date`."""
     found = {*(graph.number_names or []), *graph.texts}
-    lacking, spare = ([n for n in a if n not in b] for a, b in ((names, found), (found, names)))
-    wanted, offered = _by_simple_name(lacking), _by_simple_name(spare)
+    wanted, offered = _by_simple_name(names - found), _by_simple_name(found - names)
     new = {offered[key]: wanted[key] for key in wanted.keys() & offered.keys()}
     return replace(
         graph,
@@ -55,16 +53,19 @@ def require_columns(
 
 def empty_columns(graph: NodeGraph) -> list[str]:
     """Those in which every value is missing."""
-    first = graph.numbers[:1]
-    gaps = np.flatnonzero(np.isnan(first if isinstance(first, np.ndarray) else first.toarray()))
-    names = graph.number_names or []
-    part = graph.numbers[:, gaps if names else gaps[:0]]
-    counts = (part != part).sum(0)
-    numbers = [names[i] for i, count in zip(gaps, counts, strict=False) if count == graph.num_nodes]
-    return numbers + [name for name, column in graph.texts.items() if not used_bytes(column)]
+    texts = [name for name, column in graph.texts.items() if not byte_lengths(column).any()]
+    if not graph.number_names:
+        return texts
+    suspects = np.flatnonzero(_count_gaps(graph.numbers[:1]))
+    empty = suspects[_count_gaps(graph.numbers[:, suspects]) == graph.num_nodes]
+    return [graph.number_names[i] for i in empty] + texts
 
 
-def _by_simple_name(names: list[str]) -> dict[str, str]:
+def _count_gaps(numbers: Matrix) -> np.ndarray:
+    return (numbers != numbers).sum(0)  # only NaN differs from itself, in a sparse matrix too
+
+
+def _by_simple_name(names: set[str]) -> dict[str, str]:
     groups: dict[str, list[str]] = {}
     for name in names:
         groups.setdefault(simplify(name), []).append(name)

@@ -16,8 +16,12 @@ _DATA_BATCH = type(Batch())
 _WITHOUT_INDEXING = torch.uint16, torch.uint32, torch.uint64
 
 
+class UnsuitedGraphs(ValueError):
+    """Graphs that only PyG's `DataLoader` can batch."""
+
+
 class GraphLoader(Loader):
-    """Yields the `Batch` objects that PyG's `DataLoader` would, for graphs that it `accepts`.
+    """Yields the `Batch` objects that PyG's `DataLoader` would, or raises `UnsuitedGraphs`.
 
     The arrays live on the device if they fit there; otherwise batches are made on the host.
     """
@@ -28,8 +32,8 @@ class GraphLoader(Loader):
         batch_size: int = 1024,
         shuffle: bool = False,
     ) -> None:
-        if not self.accepts(dataset):
-            raise ValueError(
+        if not self._accepts(dataset):
+            raise UnsuitedGraphs(
                 "expected an InMemoryDataset without a transform, or a list of Data, that has an x "
                 "and holds only dense tensors: use PyG's DataLoader for anything else"
             )
@@ -41,7 +45,7 @@ class GraphLoader(Loader):
         self.to(self._fields["x"].device)
 
     @staticmethod
-    def accepts(dataset: Any) -> bool:
+    def _accepts(dataset: Any) -> bool:
         if isinstance(dataset, list):
             forms = {_form(graph) if _is_plain(graph) else None for graph in dataset}
             return len(dataset) > 1 and len(forms) == 1 and None not in forms

@@ -26,7 +26,7 @@ class SessionLoader(GraphLoader):
         self.dataset = dataset
 
     @staticmethod
-    def accepts(dataset: Any) -> bool:
+    def _accepts(dataset: Any) -> bool:
         return isinstance(dataset, SessionDataset) and dataset.transform is None
 
     def fits_fixed_shape(self, index: Tensor) -> bool:

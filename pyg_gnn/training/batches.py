@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +10,10 @@ import torch
 from torch_geometric.data import Data, Dataset
 from torch_geometric.loader import DataLoader
 
+from pyg_gnn.datasets import SessionDataset
 from pyg_gnn.errors import InputError
 from pyg_gnn.loaders import GraphLoader, Loader, SessionLoader
+from pyg_gnn.loaders.graph_loader import UnsuitedGraphs
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,12 @@ def as_batches(
         data = graph
     if isinstance(data, Data):
         return ForeignBatches([copy.copy(data).to(device)], device, mask)  # not moved every epoch
-    for kind in (SessionLoader, GraphLoader):
-        if kind.accepts(data) and len(data) and not {mask, "train_mask"} & set(data[0].keys()):
-            return kind(data, batch_size, shuffle).to(device)
     if isinstance(data, Dataset) or (isinstance(data, list) and data and type(data[0]) is Data):
+        kind: Any = SessionLoader if isinstance(data, SessionDataset) else GraphLoader
+        with suppress(UnsuitedGraphs):
+            loader = kind(data, batch_size, shuffle)
+            if len(data) and not {mask, "train_mask"} & set(data[0].keys()):
+                return loader.to(device)
         data = DataLoader(data, batch_size, shuffle=shuffle and len(data) > 0)
     return ForeignBatches(data, device, mask)
 
