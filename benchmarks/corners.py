@@ -111,9 +111,9 @@ def layer_row(name: str, graphs: list[Data]) -> list[str]:
     return cells
 
 
-def plain_fit(model: Classifier, dataset: Stored, size: int, device: str) -> None:
+def plain_fit(model: Classifier, graphs: list[Data], size: int, device: str) -> None:
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
-    for batch in DataLoader(dataset, size, shuffle=True):
+    for batch in DataLoader(graphs, size, shuffle=True):
         batch = batch.to(device)
         optimizer.zero_grad()
         F.cross_entropy(model(batch.x, batch.edge_index, batch.batch), batch.y).backward()
@@ -121,13 +121,15 @@ def plain_fit(model: Classifier, dataset: Stored, size: int, device: str) -> Non
 
 
 @torch.no_grad()
-def plain_predict(model: Classifier, dataset: Stored, device: str) -> Tensor:
-    batches = (batch.to(device) for batch in DataLoader(dataset, 4096))
+def plain_predict(model: Classifier, graphs: list[Data], device: str) -> Tensor:
+    batches = (batch.to(device) for batch in DataLoader(graphs, 4096))
     return torch.cat([model(b.x, b.edge_index, b.batch) for b in batches]).cpu()
 
 
 def loop_rows(device: str) -> Iterator[list[Any]]:
-    sessions, dataset = SessionDataset(*demo_shop(20_000)), Stored(small_graphs(4000, 16))
+    # PyG's loader is quickest on a list, so that is what it gets.
+    sessions, graphs = SessionDataset(*demo_shop(20_000)), small_graphs(4000, 16)
+    dataset = Stored(graphs)
     ours, theirs = Classifier(nn.GCNConv).to(device), Classifier(pyg.GCNConv).to(device)
     jobs: dict[str, tuple[Job, Job]] = {
         "`SessionLoader`, 20,000 sessions in batches of 1,024": (
@@ -136,17 +138,25 @@ def loop_rows(device: str) -> Iterator[list[Any]]:
         ),
         "`GraphLoader`, 4,000 small graphs in batches of 32": (
             partial(list, GraphLoader(dataset, 32)),
-            partial(list, DataLoader(dataset, 32)),
+            partial(list, DataLoader(graphs, 32)),
         ),
     }
     for size in (32, 512):
         jobs[f"`fit`, an epoch of three `GCNConv` on those, in batches of {size}"] = (
             partial(fit, ours, dataset, epochs=1, batch_size=size, device=device),
-            partial(plain_fit, theirs, dataset, size, device),
+            partial(plain_fit, theirs, graphs, size, device),
         )
     jobs["`predict` on the same"] = (
         partial(predict, ours, dataset),
-        partial(plain_predict, theirs, dataset, device),
+        partial(plain_predict, theirs, graphs, device),
+    )
+    jobs["`fit` in batches of 32, given a list"] = (
+        partial(fit, ours, graphs, epochs=1, batch_size=32, device=device),
+        partial(plain_fit, theirs, graphs, 32, device),
+    )
+    jobs["`predict`, given a list"] = (
+        partial(predict, ours, graphs),
+        partial(plain_predict, theirs, graphs, device),
     )
     for name, pair in jobs.items():
         mine, other = race(*pair)

@@ -33,6 +33,15 @@ def seeds_a_second(
     )
 
 
+def trimmed(model: GraphSAGE, batch: Data) -> torch.Tensor:
+    return model(
+        batch.x,
+        batch.edge_index,
+        num_sampled_nodes_per_hop=batch.num_sampled_nodes,
+        num_sampled_edges_per_hop=batch.num_sampled_edges,
+    )
+
+
 def sample(data: Data, device: str, steps: int, gather: bool) -> float:
     data = data if gather else Data(edge_index=data.edge_index, num_nodes=data.num_nodes)
     loader = NeighborLoader(data, FANOUT, batch_size=BATCH_SIZE, shuffle=True)
@@ -47,12 +56,7 @@ def train(data: Data, device: str, steps: int, aggr: str, size: int = BATCH_SIZE
 
     def step(batch: Data) -> None:
         batch = batch.to(device)
-        h = model(
-            batch.x,
-            batch.edge_index,
-            num_sampled_nodes_per_hop=batch.num_sampled_nodes,
-            num_sampled_edges_per_hop=batch.num_sampled_edges,
-        )
+        h = trimmed(model, batch)
         optimizer.zero_grad()
         F.cross_entropy(head(h[:size].relu()), batch.y[:size]).backward()
         optimizer.step()
@@ -73,12 +77,7 @@ def unsupervised(data: Data, device: str, steps: int) -> float:
 
     def step(batch: Data) -> None:
         batch = batch.to(device)
-        z = model(
-            batch.x,
-            batch.edge_index,
-            num_sampled_nodes_per_hop=batch.num_sampled_nodes,
-            num_sampled_edges_per_hop=batch.num_sampled_edges,
-        )
+        z = trimmed(model, batch)
         logits = (z[batch.edge_label_index[0]] * z[batch.edge_label_index[1]]).sum(1)
         optimizer.zero_grad()
         F.binary_cross_entropy_with_logits(logits, batch.edge_label).backward()
