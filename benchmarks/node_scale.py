@@ -23,7 +23,7 @@ from benchmarks.harness import hardware, isolated, peak_gb, print_table, seconds
 from benchmarks.node_graphs import generate
 from pyg_gnn import nodes
 from pyg_gnn.datasets.node_sources import load_graph
-from pyg_gnn.io.folders import cache_root
+from pyg_gnn.folders import cache_root
 from pyg_gnn.io.output import write_table
 from pyg_gnn.training import ranks
 

@@ -14,7 +14,8 @@ LEVELS = [
     {"models", "loaders"},
     {"nn", "datasets"},
     {"ops", "io"},
-    {"errors", "progress", "__init__"},
+    {"jit"},
+    {"data_check", "errors", "folders", "progress", "__init__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LEVELS) for name in names}
 

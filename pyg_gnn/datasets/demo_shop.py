@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from pyg_gnn.folders import cache_root
 from pyg_gnn.io.atomic import atomic_write
-from pyg_gnn.io.folders import cache_root
 from pyg_gnn.progress import progress
 
 VERSION = 1  # raise it whenever the same arguments would give another shop

@@ -140,4 +140,4 @@ def code_labels(labels: pa.Array) -> tuple[NDArray[np.int64], list[str]]:
 def _as_adjacency(links: sp.csr_array) -> CSR:
     links.sort_indices()
     rowptr, col = (torch.from_numpy(a.astype(np.int64)) for a in (links.indptr, links.indices))
-    return CSR(rowptr, col, None, links.shape[1])
+    return CSR(rowptr, col, None, links.shape[1], check=False)

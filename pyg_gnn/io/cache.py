@@ -15,7 +15,7 @@ import xxhash
 from filelock import FileLock, Timeout
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.folders import cache_root
+from pyg_gnn.folders import cache_root
 from pyg_gnn.io.sources import Source
 from pyg_gnn.io.tensors import Meta, Tensors, load_tensors, save_tensors
 from pyg_gnn.progress import working

@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 from filelock import FileLock
 
 from pyg_gnn.errors import InputError
+from pyg_gnn.folders import cache_root, data_root
 from pyg_gnn.io.archives import ARCHIVE_SUFFIXES, unpack
-from pyg_gnn.io.folders import cache_root, data_root
 from pyg_gnn.progress import progress, working
 
 TIMEOUT_SECONDS = 15

@@ -4,11 +4,11 @@ Once Arrow's table outgrows the cache, it waits for memory twice for every value
 values first touches what it will need, in short loops whose waits overlap.
 """
 
-import numba
 import numpy as np
 import pyarrow as pa
 
 from pyg_gnn.io.table import raw_text
+from pyg_gnn.jit import compiled
 
 _BATCH = 128
 _EMPTY = -1  # a full slot holds 31 bits of a hash, then 32 bits of code
@@ -30,7 +30,7 @@ def number_texts(texts: list[pa.Array]) -> tuple[pa.LargeStringArray, list[np.nd
     return pa.LargeStringArray.from_buffers(count, *kept), codes
 
 
-@numba.njit(cache=True)
+@compiled
 def _number(
     offsets: np.ndarray,
     data: np.ndarray,
@@ -78,7 +78,7 @@ def _number(
     return count, touched
 
 
-@numba.njit(cache=True)
+@compiled
 def _moved(old: np.ndarray, slots: np.ndarray) -> np.ndarray:
     for entry in old:
         if entry != _EMPTY:

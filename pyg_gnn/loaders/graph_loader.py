@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data, InMemoryDataset
 
 from pyg_gnn.loaders.base import Loader, has_room
+from pyg_gnn.ops.checks import check_edges_within_graphs, check_offsets
 from pyg_gnn.ops.spans import spans
 
 Span = tuple[Tensor, Tensor, Tensor]  # what `spans` returns
 
 _DATA_BATCH = type(Batch())
 _WITHOUT_INDEXING = torch.uint16, torch.uint32, torch.uint64
+# Loaders of one data set's splits share its arrays, and so their copies on a device.
+_copies: WeakValueDictionary[tuple[object, ...], Tensor] = WeakValueDictionary()
 
 
 class UnsuitedGraphs(ValueError):
@@ -37,12 +41,12 @@ class GraphLoader(Loader):
                 "expected an InMemoryDataset without a transform, or a list of Data, that has an x "
                 "and holds only dense tensors: use PyG's DataLoader for anything else"
             )
-        index, self._fields, slices = self._unpack(dataset)
+        index, self._originals, slices = self._unpack(dataset)
         super().__init__(index, batch_size, shuffle)
         # Fields with equal offsets, such as those of the nodes, go by the name of the first.
         self._ptrs = {"x": slices["x"]}
         self._kinds = {name: self._kind_of(name, ptr) for name, ptr in slices.items()}
-        self.to(self._fields["x"].device)
+        self.to(self._originals["x"].device)
 
     @staticmethod
     def _accepts(dataset: Any) -> bool:
@@ -59,8 +63,9 @@ class GraphLoader(Loader):
 
     def to(self, device: torch.device | str) -> Self:
         super().to(device)
-        home = self.device if has_room(self.device, *self._fields.values()) else "cpu"
-        self._fields = {name: array.to(home) for name, array in self._fields.items()}
+        absent = [a for a in self._originals.values() if _key(a, self.device) not in _copies]
+        home = self.device if has_room(self.device, *absent) else torch.device("cpu")
+        self._fields = {name: _shared_copy(a, home) for name, a in self._originals.items()}
         self._ptrs = {name: ptr.to(home) for name, ptr in self._ptrs.items()}
         return self
 
@@ -82,6 +87,11 @@ class GraphLoader(Loader):
         else:
             data, slices, index = dataset._data, dataset.slices, dataset.indices()
         slices = {name: ptr for name, ptr in slices.items() if name in data}  # some may be dropped
+        for name, ptr in slices.items():
+            if data[name].dim():
+                check_offsets(name, ptr, data[name].shape[-1 if _names_nodes(name) else 0])
+        if "edge_index" in slices:
+            check_edges_within_graphs(data.edge_index, slices["edge_index"], slices["x"])
         return torch.as_tensor(index, dtype=torch.int64), {n: data[n] for n in slices}, slices
 
     def _kind_of(self, name: str, ptr: Tensor | None) -> str | None:
@@ -108,6 +118,29 @@ class GraphLoader(Loader):
 
     def _take(self, name: str, dim: int, source: Tensor) -> Tensor:
         return self._fields[name].index_select(dim, source)
+
+
+def check_batch(batch: Any) -> None:
+    """Refuse a batch from PyG's loader in which an edge has strayed into another graph."""
+    edge_ptr = getattr(batch, "_slice_dict", {}).get("edge_index")
+    if type(batch) is _DATA_BATCH and edge_ptr is not None and "ptr" in batch:
+        edges, ptr = batch.edge_index, batch.ptr
+        if type(edges) is Tensor and edges.is_cpu and edges.shape[1:] == (int(edge_ptr[-1]),):
+            shift = ptr[:-1].repeat_interleave(edge_ptr.diff())
+            check_edges_within_graphs(edges - shift, edge_ptr, ptr)
+
+
+def _shared_copy(array: Tensor, device: torch.device) -> Tensor:
+    if array.device == device:
+        return array
+    if (copy := _copies.get(_key(array, device))) is None:
+        copy = _copies[_key(array, device)] = array.to(device)
+    return copy
+
+
+def _key(array: Tensor, device: torch.device) -> tuple[object, ...]:
+    """A loader holds both an array and its copy, so the `id` is not reused while the entry lasts."""
+    return id(array), None if array.is_inference() else array._version, device
 
 
 def _names_nodes(name: str) -> bool:

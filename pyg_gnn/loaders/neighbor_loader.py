@@ -40,10 +40,8 @@ class NeighborLoader(Loader):
         shuffle: bool = False,
         gather: bool = True,
     ) -> None:
-        super().__init__(as_index(nodes), batch_size, shuffle)
         self.graph, self.fanout, self.gather = GraphTensors.of(graph), tuple(fanout), gather
-        if len(self.index) and not 0 <= self.index.min() <= self.index.max() < len(self.graph.y):
-            raise IndexError(f"nodes must be positions from 0 to {len(self.graph.y) - 1}")
+        super().__init__(as_index(nodes, len(self.graph.y)), batch_size, shuffle)
 
     def to(self, device: torch.device | str) -> Self:
         self.graph = self.graph.near(super().to(device).device)
@@ -142,7 +140,7 @@ def sample_blocks(
         if hop == len(fanout) and not gather and graph.device == device:
             return graph.x, (Block(rows, graph.degree, leading=False), *blocks)
         nodes, col = _unroll(nodes, rows) if padded else renumber(nodes, rows.col)
-        local = CSR(rows.rowptr, col, None, len(nodes))
+        local = CSR(rows.rowptr, col, None, len(nodes), check=False)
         blocks.insert(0, Block(local, graph.degree.index_select(0, nodes), leading=True).to(device))
     return _gather(graph.x, nodes).to(device), tuple(blocks)
 

@@ -11,6 +11,8 @@ from torch_geometric.utils import coalesce, remove_self_loops
 
 from pyg_gnn.loaders.base import Loader, has_room
 from pyg_gnn.ops import CSR, Graph
+from pyg_gnn.ops.checks import check_indices
+from pyg_gnn.ops.csr import as_features
 
 
 @dataclass(eq=False)
@@ -27,13 +29,13 @@ class GraphTensors:
         if isinstance(data, GraphTensors):
             return data
         size = data.num_nodes
+        check_indices("edge_index", data.edge_index, size)
         edges = remove_self_loops(data.edge_index)[0]
         source, target = coalesce(edges, num_nodes=size, sort_by_row=False)
-        x = data.x if data.x.layout == torch.strided else CSR.from_torch(data.x)
         y = target.new_full((size,), -1) if data.y is None else data.y.view(-1)
         if len(y) != size:
             raise ValueError(f"y is {list(data.y.shape)}; expected one class for each node")
-        return cls(x, CSR.from_pairs(target, source, None, (size, size)), y)
+        return cls(as_features(data.x), CSR.from_pairs(target, source, None, (size, size)), y)
 
     @property
     def device(self) -> torch.device:
@@ -72,8 +74,9 @@ class FullBatchLoader(Loader):
     """`steps` batches an epoch, each the whole `x` and `edge_index`, and `nodes` with their `y`."""
 
     def __init__(self, graph: Data | GraphTensors, nodes: Tensor, steps: int = 1) -> None:
-        super().__init__(as_index(nodes), max(1, len(as_index(nodes))), shuffle=False)
         self.graph, self.steps = GraphTensors.of(graph), steps
+        index = as_index(nodes, len(self.graph.y))
+        super().__init__(index, max(1, len(index)), shuffle=False)
 
     def to(self, device: torch.device | str) -> Self:
         self.graph = self.graph.to(super().to(device).device)
@@ -95,6 +98,11 @@ class FullBatchLoader(Loader):
         return self.steps
 
 
-def as_index(nodes: Tensor) -> Tensor:
+def as_index(nodes: Tensor, num_nodes: int) -> Tensor:
     """Positions on the host, from positions or a mask."""
-    return (nodes.nonzero()[:, 0] if nodes.dtype == torch.bool else nodes.long()).cpu()
+    if nodes.dtype == torch.bool:
+        if nodes.shape != (num_nodes,):
+            raise ValueError(f"the mask is {list(nodes.shape)}; expected [{num_nodes}]")
+        return nodes.nonzero()[:, 0].cpu()
+    check_indices("nodes", positions := nodes.cpu(), num_nodes)
+    return positions.long()

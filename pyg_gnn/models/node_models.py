@@ -12,6 +12,7 @@ from torch.nn import Module, ModuleList
 from pyg_gnn.nn import Diffusion, GCNConv, Linear, SAGEConv
 from pyg_gnn.nn.sage_conv import Aggregator
 from pyg_gnn.ops import CSR, Graph, dropout
+from pyg_gnn.ops.csr import as_features
 
 Edges = Tensor | Graph | Sequence[Graph]  # one graph for all layers, or a sampled block for each
 
@@ -53,7 +54,7 @@ class LayeredNetwork(Module):
         return h
 
     def _run(self, x: Tensor | CSR, edges: Edges, layers: int) -> Any:
-        h: Any = dropout(_features(x), self.input_dropout, self.training)
+        h: Any = dropout(as_features(x), self.input_dropout, self.training)
         if not isinstance(edges, Sequence):
             edges = [Graph.of(edges, h.shape[0])] * len(self.convs)
         if len(edges) != len(self.convs):
@@ -173,14 +174,10 @@ class DiffusionNetwork(Module):
         return self.spread_logits(self._hidden(x, graph), graph)
 
     def _hidden(self, x: Tensor | CSR, graph: Graph) -> Tensor:
-        h = self.lin(dropout(_features(x), self.input_dropout, self.training))
+        h = self.lin(dropout(as_features(x), self.input_dropout, self.training))
         if self.training and self.node_dropout:
             h = h * dropout(h.new_ones(len(h), 1), self.node_dropout)
         return (self.spread_hidden(h, graph) + self.bias).relu_()
 
 
 NodeModel = LayeredNetwork | DiffusionNetwork
-
-
-def _features(x: Tensor | CSR) -> Any:
-    return CSR.from_torch(x) if isinstance(x, Tensor) and x.layout != torch.strided else x

@@ -1,4 +1,4 @@
-"""`MessagePassing` layers, called as PyG's are, that take a fused path by themselves."""
+"""`MessagePassing` layers that take a fused path by themselves."""
 
 from pyg_gnn.nn.diffusion import Diffusion
 from pyg_gnn.nn.dropout import Dropout

@@ -26,6 +26,7 @@ class Diffusion(FusedConv):
             edges, norm = gcn_norm(
                 graph.edge_index, graph.edge_weight, graph.num_sources, add_self_loops=loops
             )
+            graph.check_normalized(norm)
         out = x = x / sum(self.decay**hop for hop in range(self.hops + 1))
         for _ in range(self.hops):  # Horner's rule
             # propagate_type: (x: Tensor, edge_weight: Tensor)

@@ -5,9 +5,9 @@ from torch import Tensor
 
 
 class Embedding(torch.nn.Embedding):
-    """A table whose `weight` is read only by calling it.
+    """A table for which `fit` may put off a row's Adam updates until the row is next looked up.
 
-    That promise lets `fit` put off a row's Adam updates until the row is next looked up.
+    It does so on the CPU, with no weight decay, and while the weight is used for lookups alone.
     """
 
     def __init__(self, num_embeddings: int, embedding_dim: int) -> None:

@@ -9,6 +9,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from pyg_gnn.nn.fused_conv import FusedConv
 from pyg_gnn.nn.linear import Linear
 from pyg_gnn.ops import CSR, Block, Graph, linear, spmm
+from pyg_gnn.ops.csr import as_features
 
 
 class GCNConv(FusedConv):
@@ -42,6 +43,7 @@ class GCNConv(FusedConv):
         sent: Tensor | None = None,
     ) -> Tensor:
         """`sent` is `send(x)`, if several calls share it."""
+        x = as_features(x)
         graph = Graph.of(edge_index, x.shape[-2], edge_weight)
         learned = graph.edge_weight is not None and graph.edge_weight.requires_grad
         if self.can_fuse(GCNConv, x) and self.lin.weight.dtype == torch.float32 and not learned:
@@ -63,6 +65,7 @@ class GCNConv(FusedConv):
             flow=self.flow,
             dtype=h.dtype,
         )
+        graph.check_normalized(norm)
         # propagate_type: (x: Tensor, edge_weight: Tensor)
         return self.propagate(edges, x=h, edge_weight=norm)
 

@@ -10,6 +10,7 @@ from pyg_gnn.nn.fused_conv import FusedConv
 from pyg_gnn.nn.linear import Linear
 from pyg_gnn.nn.lstm_aggregation import LSTMAggregation
 from pyg_gnn.ops import CSR, Graph, linear, relu_max, spmm
+from pyg_gnn.ops.csr import as_features
 
 Aggregator = Literal["max", "mean", "gcn", "lstm"]
 
@@ -69,7 +70,10 @@ class SAGEConv(FusedConv):
         """
         if active is not None and self.aggregator != "max":
             raise ValueError(f"active needs aggr='max', not {self.aggregator!r}")
+        x = as_features(x)
         graph = Graph.of(edge_index, x.shape[-2])
+        if graph.edge_weight is not None:
+            raise ValueError("SAGEConv uses no edge_weight: leave it out, or use GCNConv")
         if self.can_fuse(SAGEConv, x):
             return self._fused(x, graph, active, sent)
         edges, sent = graph.edge_index, self.send(x) if sent is None else sent

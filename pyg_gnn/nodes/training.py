@@ -18,12 +18,14 @@ from pyg_gnn.nodes.inference import ExactLoader
 from pyg_gnn.nodes.objectives import NodeClassification
 from pyg_gnn.nodes.reporting import write_report
 from pyg_gnn.nodes.stages import Stages
+from pyg_gnn.ops.cpu.cores import sharing_cores
 from pyg_gnn.training import predict, ranks
 from pyg_gnn.training.run_folder import RunFolder
 from pyg_gnn.training.settings import build, merge, to_settings
 from pyg_gnn.training.sources import choose_sources
 
 
+@sharing_cores()
 def train(
     data: GraphSource | None = None,
     *,

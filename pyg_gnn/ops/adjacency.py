@@ -34,7 +34,7 @@ def adjacency(
     if kernel is None:
         return _reference(edge_index, shape, loops, norm, edge_weight)
     rowptr, col, weight = kernel.adjacency(edge_index, shape, loops, norm)
-    return CSR(rowptr, col, weight, sources)
+    return CSR(rowptr, col, weight, sources, check=False)
 
 
 def _reference(

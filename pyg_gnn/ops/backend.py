@@ -1,5 +1,6 @@
 """Chooses the implementation of an operator: `ops/cpu/NAME.py`, `ops/cuda/NAME.py` or neither."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -72,7 +73,7 @@ def find_kernel(
     backend = _forced.get() or ("cpu" if x.is_cpu else "cuda" if x.is_cuda else "reference")
     if backend not in among or x.dtype != dtype:
         backend = "reference"
-    if backend == "cuda" and not _has_triton():
+    if backend == "cuda" and not (_has_triton() and (x.is_cpu or _can_launch(x.device))):
         backend = "reference"
     if (seen := _trace.get()) is not None:
         seen.add((operator, backend))
@@ -82,6 +83,20 @@ def find_kernel(
 @cache
 def _has_triton() -> bool:
     return find_spec("triton") is not None  # torch's Windows builds come without it
+
+
+@cache
+def _can_launch(device: torch.device) -> bool:
+    """Try a small kernel. At its first launch Triton builds a driver, which needs a C compiler."""
+    try:
+        rowptr, x = torch.arange(2, device=device), torch.ones(1, 1, device=device)
+        _load("cuda", "spmm").forward(rowptr, rowptr[:1], None, x, torch.empty_like(x))
+    except Exception as error:  # It may also lack Python's headers, or a cache that it can write.
+        cause = str(error).strip().partition("\n")[0]
+        message = "Triton cannot run here (%s), so plain torch operators run in its place."
+        logging.getLogger(__name__).warning(message, cause)
+        return False
+    return True
 
 
 @cache

@@ -43,7 +43,7 @@ class Block(Graph):
     @cached_property
     def neighbors(self) -> CSR:
         rowptr = torch.cat([self._count.new_zeros(1), self._count.cumsum(0)])
-        return CSR(rowptr, self.rows.col[self._is_neighbor], None, self.num_sources)
+        return CSR(rowptr, self.rows.col[self._is_neighbor], None, self.num_sources, check=False)
 
     @cached_property
     def closed(self) -> CSR:
@@ -84,6 +84,6 @@ class Block(Graph):
         weight = for_neighbors.index_select(0, rows.row).mul_(self._is_neighbor)
         if for_target is not None:
             weight.index_copy_(0, rows.rowptr[:-1], for_target)
-        matrix = CSR(rows.rowptr, rows.col, weight, rows.num_cols)
+        matrix = CSR(rows.rowptr, rows.col, weight, rows.num_cols, check=False)
         matrix.__dict__["row"] = rows.row
         return matrix

@@ -1,13 +1,14 @@
 """A sparse matrix in compressed rows: a graph's adjacency, or bag-of-words features."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, InitVar, dataclass
 from functools import cached_property
-from typing import Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import torch
 from torch import Tensor
 
 from pyg_gnn.ops.backend import find_kernel
+from pyg_gnn.ops.checks import check_indices, check_offsets
 from pyg_gnn.ops.spans import spans
 
 
@@ -16,29 +17,47 @@ class CSR:
     """Row `i` holds the entries `rowptr[i]:rowptr[i + 1]`. Repeated entries each count.
 
     Nothing here depends on values read back from the device, so a CUDA graph can capture it.
+    The indices are checked once, here: do not change them afterwards. `check=False` is for
+    contiguous int64 indices that are known to be right.
     """
 
     rowptr: Tensor  # [rows + 1] int64
     col: Tensor  # [entries] int64
     weight: Tensor | None  # [entries]; None means ones
     num_cols: int
+    _: KW_ONLY
+    check: InitVar[bool] = True
+
+    def __post_init__(self, check: bool) -> None:
+        if check:
+            _check_entries(self.col, self.weight)
+            check_offsets("rowptr", self.rowptr, self.col.shape[0])
+            check_indices("col", self.col, self.num_cols)
+            self.rowptr, self.col = self.rowptr.long().contiguous(), self.col.long().contiguous()
+            self.weight = None if self.weight is None else self.weight.contiguous()
 
     @classmethod
     def from_pairs(
         cls, row: Tensor, col: Tensor, weight: Tensor | None, shape: tuple[int, int]
     ) -> Self:
         """Group entries by row, keeping their order. An index outside `shape` is an error."""
+        _check_entries(col, row, weight)
         kernel = find_kernel("group_rows", row, among=("cpu",), dtype=torch.int64)
         group_rows = _group_rows if kernel is None else kernel.group_rows
         rowptr, col, weight = group_rows(row.long(), col.long(), weight, shape)
-        return cls(rowptr, col, weight, shape[1])
+        return cls(rowptr, col, weight, shape[1], check=False)
 
     @classmethod
     def from_segments(cls, ptr: Tensor, segment: Tensor) -> Self:
         """[graphs, nodes] membership, from a batch's `ptr` and `batch` vectors."""
+        _check_entries(segment)
+        check_offsets("ptr", ptr, len(segment))
+        check_indices("batch", segment, len(ptr) - 1)
+        ptr, segment = ptr.long().contiguous(), segment.long().contiguous()
         steps = torch.arange(len(segment) + 1, device=ptr.device)
-        matrix = cls(ptr, steps[:-1], None, len(segment))
-        matrix.__dict__.update(row=segment, T=cls(steps, segment, None, len(ptr) - 1))
+        matrix = cls(ptr, steps[:-1], None, len(segment), check=False)
+        transposed = cls(steps, segment, None, len(ptr) - 1, check=False)
+        matrix.__dict__.update(row=segment, T=transposed)
         return matrix
 
     @classmethod
@@ -75,16 +94,16 @@ class CSR:
         plain = weight is None or (weight.dtype == torch.float32 and not weight.requires_grad)
         if plain and (kernel := find_kernel("group_rows", self.col, ("cpu",), torch.int64)):
             rowptr, col, weight = kernel.transpose(self.rowptr, self.col, weight, self.num_cols)
-            return CSR(rowptr, col, weight, self.num_rows)
+            return CSR(rowptr, col, weight, self.num_rows, check=False)
         return CSR.from_pairs(self.col, self.row, weight, (self.num_cols, self.num_rows))
 
     def with_weight(self, weight: Tensor) -> "CSR":
         """The same entries with other weights. The sort behind `T` is done once for all of them."""
+        _check_entries(self.col, weight)
         order = self._transposed_order
-        transposed = CSR(
-            order.rowptr, order.col, weight.index_select(0, order.values), self.num_rows
-        )
-        matrix = CSR(self.rowptr, self.col, weight, self.num_cols)
+        moved = weight.index_select(0, order.values)
+        transposed = CSR(order.rowptr, order.col, moved, self.num_rows, check=False)
+        matrix = CSR(self.rowptr, self.col, weight.contiguous(), self.num_cols, check=False)
         matrix.__dict__.update(row=self.row, T=transposed)
         return matrix
 
@@ -92,13 +111,13 @@ class CSR:
         """Some rows, as a tensor's method gives them. This alone reads a size from the device."""
         rowptr, _, entry = spans(self.rowptr, index)
         weight = None if self.weight is None else self.weight.index_select(0, entry)
-        return CSR(rowptr, self.col.index_select(0, entry), weight, self.num_cols)
+        return CSR(rowptr, self.col.index_select(0, entry), weight, self.num_cols, check=False)
 
     def to(self, device: torch.device | str) -> "CSR":
         if self.col.device == torch.device(device):
             return self
         weight = None if self.weight is None else self.weight.to(device)
-        return CSR(self.rowptr.to(device), self.col.to(device), weight, self.num_cols)
+        return CSR(self.rowptr.to(device), self.col.to(device), weight, self.num_cols, check=False)
 
     @cached_property
     def _transposed_order(self) -> "CSR":
@@ -107,6 +126,20 @@ class CSR:
 
 
 Rows = TypeVar("Rows", Tensor, CSR)  # features, dense or sparse
+
+
+def as_features(x: Tensor | CSR) -> Any:
+    """`x`, as a `CSR` if it is in one of torch's sparse layouts."""
+    return CSR.from_torch(x) if isinstance(x, Tensor) and x.layout != torch.strided else x
+
+
+def _check_entries(col: Tensor, *others: Tensor | None) -> None:
+    for vector in (col, *others):
+        if vector is not None and (vector.dim() != 1 or vector.shape != col.shape):
+            raise ValueError(
+                f"expected vectors with a value for each entry, got {list(vector.shape)} beside "
+                f"{list(col.shape)}"
+            )
 
 
 def _group_rows(

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from pyg_gnn.ops.adjacency import adjacency
+from pyg_gnn.ops.backend import is_traced
+from pyg_gnn.ops.checks import is_capturing
 from pyg_gnn.ops.csr import CSR, Rows
 
 
@@ -23,6 +25,16 @@ class Graph:
     num_targets: int
     edge_weight: Tensor | None = None  # [edges]; only `symmetric` uses it
 
+    def __post_init__(self) -> None:
+        edges, weight = self.edge_index, self.edge_weight
+        if edges.dim() != 2 or edges.shape[0] != 2 or edges.is_floating_point():
+            raise ValueError(
+                f"edge_index must be integers of shape [2, edges], "
+                f"got {edges.dtype} of shape {list(edges.shape)}"
+            )
+        if weight is not None and weight.shape != edges.shape[1:]:
+            raise ValueError(f"edge_weight must be [{edges.shape[1]}], got {list(weight.shape)}")
+
     @classmethod
     def of(
         cls, edges: "Tensor | Graph", num_nodes: int, edge_weight: Tensor | None = None
@@ -34,11 +46,6 @@ class Graph:
             if edge_weight is not None:
                 raise ValueError("give edge_weight to the Graph, not beside it")
             return edges
-        if edges.dim() != 2 or edges.shape[0] != 2 or edges.is_floating_point():
-            raise ValueError(
-                f"edge_index must be integers of shape [2, edges], "
-                f"got {edges.dtype} of shape {list(edges.shape)}"
-            )
         return cls(edges, num_nodes, num_nodes, edge_weight)
 
     def targets(self, x: Rows) -> Rows:
@@ -72,9 +79,21 @@ class Graph:
     @cached_property
     def symmetric(self) -> CSR:
         """GCN's D^-1/2 (A + I) D^-1/2, where D is the in-degree with the loop."""
-        return adjacency(
+        matrix = adjacency(
             self.edge_index, self._shape, loops=True, norm="symmetric", edge_weight=self.edge_weight
         )
+        self.check_normalized(matrix.values)
+        return matrix
+
+    def check_normalized(self, weight: Tensor) -> None:
+        """Refuse edge weights that gave NaN when they were divided by the roots of the degrees."""
+        if self.edge_weight is None or is_traced() or is_capturing(weight):
+            return
+        if weight.isnan().any():
+            raise ValueError(
+                "edge_weight gives a node a negative, infinite or NaN degree, which cannot be "
+                "normalised. Use finite weights that are not negative."
+            )
 
     @property
     def _shape(self) -> tuple[int, int]:

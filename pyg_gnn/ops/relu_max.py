@@ -20,8 +20,8 @@ def relu_max(matrix: CSR, x: Tensor, active: Tensor | None = None) -> Tensor:
     """
     if x.dim() != 2 or x.shape[0] != matrix.num_cols:
         raise ValueError(f"x must be [{matrix.num_cols}, channels], got {list(x.shape)}")
-    if active is not None and active.shape != x.shape[:1]:
-        raise ValueError(f"active must be [{x.shape[0]}], got {list(active.shape)}")
+    if active is not None and (active.shape != x.shape[:1] or active.dtype != torch.bool):
+        raise ValueError(f"active must be [{len(x)}] bool, got {list(active.shape)} {active.dtype}")
     kernel = find_kernel("relu_max", x)
     if kernel is None:
         x = x.relu() if active is None else x.relu() * active[:, None]

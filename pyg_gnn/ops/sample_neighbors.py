@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from pyg_gnn.ops.backend import Backend, find_kernel
+from pyg_gnn.ops.checks import check_indices
 from pyg_gnn.ops.csr import CSR
 
 Bits = TypeVar("Bits", int, Tensor)
@@ -27,9 +28,11 @@ def sample_neighbors(
     """
     if fanout is not None and not 0 < fanout <= MAX_FANOUT:
         raise ValueError(f"fanout is {fanout}; expected 1 to {MAX_FANOUT}, or None for all")
+    if nodes.dim() != 1:
+        raise ValueError(f"nodes must be a vector, got {list(nodes.shape)}")
+    nodes = nodes.long().contiguous()
     if padded and fanout is not None:
-        if nodes.is_cpu:
-            adjacency.rowptr[1:].index_select(0, nodes)  # checks bounds
+        check_indices("nodes", nodes, adjacency.num_rows)
         rowptr = torch.arange(len(nodes) + 1, device=nodes.device) * (1 + fanout)
         col = nodes.new_empty(len(nodes) * (1 + fanout))
     else:
@@ -41,16 +44,18 @@ def sample_neighbors(
     among: tuple[Backend, ...] = ("cpu",) if fanout is None else ("cpu", "cuda")
     kernel = find_kernel("sample_neighbors", nodes, among, torch.int64)
     fill = _reference if kernel is None else kernel.fill
-    fill(
-        adjacency.rowptr, adjacency.col, nodes.contiguous(), seed.view(1), fanout or 0, rowptr, col
-    )
-    return CSR(rowptr, col, None, adjacency.num_cols)
+    fill(adjacency.rowptr, adjacency.col, nodes, seed.view(1), fanout or 0, rowptr, col)
+    # A row names its own node too, which in a matrix that is not square may be no column.
+    tall = adjacency.num_rows > adjacency.num_cols
+    return CSR(rowptr, col, None, adjacency.num_cols, check=tall)
 
 
 def renumber(nodes: Tensor, col: Tensor) -> tuple[Tensor, Tensor]:
     """`nodes` followed by the other values of `col`, once each; and where `col` stands in that."""
     if kernel := find_kernel("sample_neighbors", nodes, among=("cpu",), dtype=torch.int64):
-        return kernel.renumber(nodes.contiguous(), col)
+        check_indices("nodes", nodes, 2**31)  # its hash table holds them in 31 bits
+        check_indices("col", col, 2**31)
+        return kernel.renumber(nodes.contiguous(), col.long())
     every = torch.cat([nodes, col])
     place = torch.arange(len(every), device=every.device)
     values, which = every.unique(return_inverse=True)

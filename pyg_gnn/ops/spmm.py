@@ -33,7 +33,8 @@ def _run(x: Tensor, matrix: CSR, kernel: ModuleType) -> Tensor:
     if needs_grad(x):
         return _Spmm.apply(x, matrix, kernel)
     out = empty(x, matrix.num_rows, x.shape[1])
-    kernel.forward(matrix.rowptr, matrix.col, matrix.weight, x.contiguous(), out)
+    weight = None if matrix.weight is None else matrix.weight.float()
+    kernel.forward(matrix.rowptr, matrix.col, weight, x.contiguous(), out)
     return out
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from pyg_gnn.ops.backend import find_kernel
+from pyg_gnn.ops.checks import check_indices
 
 
 def topk_pool(
@@ -26,6 +27,7 @@ def topk_pool(
             f"expected x [nodes, {len(direction)}], edge_index [2, edges] and batch [nodes], got "
             f"{list(x.shape)}, {list(edge_index.shape)} and {list(graph.shape)}"
         )
+    check_ratio(ratio)
     kernel = find_kernel("topk_pool", x, among=("cpu",))
     if kernel is None or direction.dtype != x.dtype:
         return _reference(x, direction, edge_index, graph, ratio)
@@ -34,22 +36,29 @@ def topk_pool(
 
 
 def top_nodes(score: Tensor, graph: Tensor, ratio: float) -> Tensor:
-    """The indices of each graph's best nodes: graph by graph, best first, ties by index.
-
-    As in PyG, a `ratio` of one or more is a number of nodes.
-    """
+    """The indices of each graph's best nodes: graph by graph, best first, ties by index."""
     order = score.argsort(descending=True, stable=True)
     graph, by_graph = graph[order].sort(stable=True)
     size = graph.bincount()
-    # Always float32: 0.8 * n rounds to the wrong side of a whole number in other precisions.
-    quota = (size.float() * ratio).ceil() if ratio < 1 else torch.full_like(size, int(ratio))
     rank = torch.arange(len(graph), device=graph.device) - (size.cumsum(0) - size)[graph]
-    return order[by_graph[rank < quota[graph]]]
+    return order[by_graph[rank < quota(size, ratio)[graph]]]
+
+
+def quota(size: Tensor, ratio: float) -> Tensor:
+    """How many nodes each graph keeps. As in PyG, a `ratio` of one or more is that number."""
+    # Always float32: 0.8 * n rounds to the wrong side of a whole number in other precisions.
+    return (size.float() * ratio).ceil() if ratio < 1 else torch.full_like(size, int(ratio))
+
+
+def check_ratio(ratio: float) -> None:
+    if not ratio > 0:
+        raise ValueError(f"ratio is {ratio}; expected a share above 0, or a number of nodes")
 
 
 def _reference(
     x: Tensor, direction: Tensor, edge_index: Tensor, graph: Tensor, ratio: float
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    check_indices("edge_index", edge_index, len(x))  # indexing would count -1 from the end
     score = (x * direction).sum(1).tanh()
     nodes = top_nodes(score, graph, ratio)
     ranks = torch.arange(len(nodes), device=nodes.device)

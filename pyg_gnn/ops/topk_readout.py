@@ -8,9 +8,10 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from pyg_gnn.ops.backend import find_kernel, needs_grad
+from pyg_gnn.ops.checks import check_offsets
 from pyg_gnn.ops.memory import empty
 from pyg_gnn.ops.relu_max import first_max
-from pyg_gnn.ops.topk_pool import top_nodes
+from pyg_gnn.ops.topk_pool import check_ratio, quota
 
 
 def topk_readout(
@@ -30,27 +31,33 @@ def topk_readout(
             f"expected x [nodes, channels], direction [channels] and active [nodes], got "
             f"{list(x.shape)}, {list(direction.shape)} and {list(active.shape)}"
         )
+    check_ratio(ratio)
+    check_offsets("ptr", ptr, x.shape[0])
+    ptr, active = ptr.long().contiguous(), active.bool().contiguous()
     kernel = find_kernel("topk_readout", x)
-    if kernel is None:
+    if kernel is None or direction.dtype != x.dtype:
         return _reference(x, direction, ptr, active, ratio)
     run: Any = _TopKReadout.apply if needs_grad(x, direction) else _forward
-    return run(
-        x.contiguous(), direction.contiguous(), ptr, active.contiguous(), float(ratio), kernel
-    )[:3]
+    return run(x.contiguous(), direction.contiguous(), ptr, active, float(ratio), kernel)[:3]
 
 
 def _reference(
     x: Tensor, direction: Tensor, ptr: Tensor, active: Tensor, ratio: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    graph, num_graphs = torch.repeat_interleave(ptr.diff()), len(ptr) - 1
+    """No shape depends on a value, so a CUDA graph can capture this too."""
+    node, num_graphs = torch.arange(len(x), device=x.device), len(ptr) - 1
+    graph = torch.repeat_interleave(ptr.diff(), output_size=len(x))
     score = (x * direction).sum(1).tanh()
-    candidates = active.nonzero()[:, 0]
-    chosen = candidates[top_nodes(score[candidates], graph[candidates], ratio)]
-    kept = torch.zeros_like(active).index_fill(0, chosen, True)
+    order = score.argsort(descending=True, stable=True)
+    order = order[(2 * graph + ~active)[order].argsort(stable=True)]  # by graph, the active first
+    rank = torch.empty_like(node).index_copy(0, order, node) - ptr[graph]
+    size = ptr.new_zeros(num_graphs).index_add(0, graph, active.long())
+    count = torch.minimum(quota(size, ratio).long(), size)
+    kept = rank < count[graph]
     gated = x * (score * kept)[:, None]
-    largest = first_max(gated, graph[chosen], chosen, num_graphs)
-    count = graph[chosen].bincount(minlength=num_graphs).clamp(min=1)
-    mean = torch.zeros_like(largest).index_add(0, graph, gated) / count[:, None]
+    # Dropped nodes go to one more row, which is cut off.
+    largest = first_max(gated, graph.where(kept, num_graphs), node, num_graphs + 1)[:-1]
+    mean = torch.zeros_like(largest).index_add(0, graph, gated) / count.clamp(min=1)[:, None]
     return gated, kept, torch.cat([largest, mean], dim=1)
 
 

@@ -18,8 +18,8 @@ from pyg_gnn.io.ids import as_given
 from pyg_gnn.models import PurchaseNet
 from pyg_gnn.sessions.challenge import Thresholds, solution_lines
 from pyg_gnn.sessions.encoder import Rows
-from pyg_gnn.sessions.objective import SessionObjective
 from pyg_gnn.training.objective import Outputs
+from pyg_gnn.training.session_objective import SessionObjective
 
 CHUNK_CLICKS = {"cpu": 1 << 14, "cuda": 1 << 19}  # a batch that suits the caches, or fills a GPU
 

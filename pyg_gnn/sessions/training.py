@@ -13,24 +13,26 @@ from pyg_gnn.datasets.item_rates import assign_folds
 from pyg_gnn.datasets.yoochoose import log_files
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.sources import Source
+from pyg_gnn.ops.cpu.cores import sharing_cores
 from pyg_gnn.progress import working
 from pyg_gnn.sessions.config import SessionConfig, defaults_for
 from pyg_gnn.sessions.encoder import Encoder
 from pyg_gnn.sessions.model import SessionModel, load
 from pyg_gnn.sessions.network import inputs_of, untrained_network
-from pyg_gnn.sessions.objective import SessionObjective
 from pyg_gnn.sessions.reporting import write_report
 from pyg_gnn.sessions.scores import Scores
 from pyg_gnn.sessions.splits import Prefixes, checked_prefixes, checked_split
 from pyg_gnn.training import fit, predict, ranks
 from pyg_gnn.training.run_folder import RunFolder
 from pyg_gnn.training.seeding import seeded
+from pyg_gnn.training.session_objective import SessionObjective
 from pyg_gnn.training.settings import build, merge, to_settings
 from pyg_gnn.training.sources import choose_sources
 
 TRAIN_SAMPLE = 200_000  # the training sessions that are scored for the "train" metrics
 
 
+@sharing_cores()
 def train(
     clicks: Source | None = None,
     buys: Source | None = None,

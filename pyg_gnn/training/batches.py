@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.utils.data import DataLoader as TorchLoader
+from torch.utils.data import Subset
 from torch_geometric.data import Data, Dataset
 from torch_geometric.loader import DataLoader
 
 from pyg_gnn.datasets import SessionDataset
 from pyg_gnn.errors import InputError
 from pyg_gnn.loaders import GraphLoader, Loader, SessionLoader
-from pyg_gnn.loaders.graph_loader import UnsuitedGraphs
+from pyg_gnn.loaders.graph_loader import UnsuitedGraphs, check_batch
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,24 @@ class ForeignBatches:
 
     def __iter__(self) -> Iterator[Any]:
         for batch in self.source:
+            check_batch(batch)
             batch = copy.copy(batch).to(self.device)  # PyG moves a batch in place
             if isinstance(batch, Data) and "loss_mask" not in batch:
                 batch.loss_mask = self._counted(batch)
             yield batch
+
+    def share(self, rank: int, world: int) -> "ForeignBatches | None":
+        """A rank's part, in order, if the batches come from one of torch's loaders over graphs.
+
+        The loader's own sampler is passed over: a distributed one repeats examples to even out.
+        """
+        loader = self.source
+        if not isinstance(loader, DataLoader) or loader.batch_size is None:
+            return None
+        size = len(loader.dataset)
+        part = Subset(loader.dataset, range(size * rank // world, size * (rank + 1) // world))
+        source = TorchLoader(part, loader.batch_size, collate_fn=loader.collate_fn)
+        return ForeignBatches(source, self.device, self.mask)
 
     def _counted(self, batch: Data) -> torch.Tensor | None:
         if "batch_size" in batch and "n_id" in batch:  # PyG's samplers put their seed nodes first

@@ -24,7 +24,8 @@ class State:
     history: History = field(default_factory=list)  # a row for each finished epoch
     step: int = 0  # steps taken in the epoch under way
     total_loss: float = 0.0  # their summed loss
-    best_epoch: int = 0
+    best_epoch: int = 0  # whose weights are kept: within the tolerance, later is better
+    improved_epoch: int = 0  # the last that raised `best_quality`, from which patience counts
     best_quality: float = -math.inf
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
@@ -54,7 +55,8 @@ def restore(path: Path, model: Module, optimizer: Optimizer) -> State:
     model.load_state_dict(parts["model"])
     optimizer.load_state_dict(parts["optimizer"])
     best = {name: tensor.clone() for name, tensor in parts["best"].items()}
-    return State(**meta["state"], best_weights=best)
+    state = {"improved_epoch": meta["state"]["best_epoch"]} | meta["state"]  # format 1 lacks it
+    return State(**state, best_weights=best)
 
 
 @contextmanager

@@ -26,6 +26,7 @@ class TrainConfig:
     deterministic: bool = False
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "device", str(self.device))  # it may be a `torch.device`
         self.require_within(1, math.inf, "epochs", "batch_size", "max_steps", "patience")
         self.require_within(0, math.inf, "lr", "weight_decay", "tolerance")
         self.require_within(0, 2**32, "seed")

@@ -26,12 +26,17 @@ class DeferredAdam:
         self._first = torch.zeros(len(weight), dtype=torch.int64)
         self._schedule = np.zeros((1024, 2), np.float32)
         self._hook = table.register_forward_pre_hook(lambda _, args: self._before_lookup(args[0]))
-        table.sparse = True
+        self._was_sparse, table.sparse = table.sparse, True
 
     def step(self, lr: float) -> None:
         grad, self.table.weight.grad = self.table.weight.grad, None
         if grad is None:
             return
+        if not grad.is_sparse:  # The model read the whole weight too, so every row takes the step.
+            self.flush()
+            rows, values = torch.arange(len(grad)), grad
+        else:
+            rows, values = grad._indices()[0].contiguous(), grad._values()
         self.steps += 1
         if self.steps == len(self._schedule):
             self._schedule = np.concatenate([self._schedule, self._schedule])
@@ -39,9 +44,8 @@ class DeferredAdam:
             lr / (1 - self.kernel.BETA1**self.steps),
             1 / math.sqrt(1 - self.kernel.BETA2**self.steps),
         )
-        rows = grad._indices()[0].contiguous()
         # The kernel sums in place, and tables that are added together share one gradient.
-        values = grad._values().clone(memory_format=torch.contiguous_format)
+        values = values.clone(memory_format=torch.contiguous_format)
         self.kernel.update(rows, values, self._first, *self._state())
 
     def flush(self) -> None:
@@ -51,7 +55,7 @@ class DeferredAdam:
     def close(self) -> None:
         self.flush()
         self._hook.remove()
-        self.table.sparse = False
+        self.table.sparse = self._was_sparse
 
     def state_dict(self) -> dict[str, Tensor]:
         self.flush()

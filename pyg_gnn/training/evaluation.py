@@ -8,42 +8,67 @@ from torch.nn import Module
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.loaders.base import Loader
+from pyg_gnn.models import PurchaseNet
+from pyg_gnn.ops.cpu.cores import sharing_cores
 from pyg_gnn.progress import progress
 from pyg_gnn.training import ranks
-from pyg_gnn.training.batches import as_batches
-from pyg_gnn.training.objective import Classification, Metrics, Objective, Outputs
+from pyg_gnn.training.batches import Batches, as_batches
+from pyg_gnn.training.objective import Classification, Metrics, Objective, Outputs, uncompiled
+from pyg_gnn.training.session_objective import SessionObjective
 
 BATCH_SIZE = 4096
 
 
 def evaluate(model: Module, data: Any, objective: Objective | None = None) -> Metrics:
     """The metrics of `model` on a data set, a loader, or the `test_mask` of one graph."""
-    objective = objective or Classification()
+    objective = objective or default_objective(model)
     return objective.metrics(predict(model, data, objective))
 
 
+@sharing_cores()
 @torch.no_grad()
 def predict(model: Module, data: Any, objective: Objective | None = None) -> Outputs:
     """The objective's outputs for all of `data`, in order, on the host."""
-    objective, device = objective or Classification(), next(model.parameters()).device
-    batches = as_batches(data, BATCH_SIZE, device, mask="test_mask")
-    if isinstance(batches, Loader):
-        plan, rank, world = batches.plan(), ranks.rank(), ranks.world_size()
-        share = plan[len(plan) * rank // world : len(plan) * (rank + 1) // world]
-        shown = progress(share, description="Scoring") if len(share) > 1 else share
-        stream: Iterable[Any] = map(batches.collate, shown)
-    else:
-        stream = batches
+    objective, device = objective or default_objective(model), next(model.parameters()).device
+    stream, shared = _own_share(as_batches(data, BATCH_SIZE, device, mask="test_mask"))
     was_training = model.training
     model.eval()
     try:
         outputs = join_outputs([objective.predict(model, batch) for batch in stream])
     finally:
         model.train(was_training)
-    outputs = join_outputs([part for part in ranks.gather(outputs) if part])
+    parts = ranks.gather(outputs)
+    if not shared and all(_same_rows(parts[0], part) for part in parts[1:]):
+        parts = parts[:1]  # every rank was given the whole, such as one graph
+    outputs = join_outputs([part for part in parts if part])
     if not outputs:
         raise InputError("There is nothing to score: the data has no examples.")
     return outputs
+
+
+def default_objective(model: Module) -> Objective:
+    return SessionObjective() if isinstance(uncompiled(model), PurchaseNet) else Classification()
+
+
+def _own_share(batches: Batches) -> tuple[Iterable[Any], bool]:
+    """This rank's batches, and whether they were divided here."""
+    rank, world = ranks.rank(), ranks.world_size()
+    if isinstance(batches, Loader):
+        plan = batches.plan()
+        share = plan[len(plan) * rank // world : len(plan) * (rank + 1) // world]
+        shown = progress(share, description="Scoring") if len(share) > 1 else share
+        return map(batches.collate, shown), True
+    if world > 1 and (part := batches.share(rank, world)) is not None:
+        return part, True
+    return batches, False
+
+
+def _same_rows(first: Outputs, second: Outputs) -> bool:
+    """Two GPUs need not agree in the last bits."""
+    return first.keys() == second.keys() and all(
+        a.shape == b.shape and torch.allclose(a.double(), b.double(), 1e-3, 1e-4, equal_nan=True)
+        for a, b in zip(first.values(), second.values(), strict=True)
+    )
 
 
 def join_outputs(parts: Sequence[Outputs]) -> Outputs:

@@ -15,14 +15,15 @@ from torch.nn import Module
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.loaders.base import Loader
+from pyg_gnn.ops.cpu.cores import sharing_cores
 from pyg_gnn.progress import progress
 from pyg_gnn.training import checkpoint as checkpoints
 from pyg_gnn.training import ranks
 from pyg_gnn.training.batches import Batches, as_batches, masked_graph
 from pyg_gnn.training.checkpoint import History, State
 from pyg_gnn.training.config import TrainConfig
-from pyg_gnn.training.evaluation import BATCH_SIZE, evaluate
-from pyg_gnn.training.objective import Classification, Objective
+from pyg_gnn.training.evaluation import BATCH_SIZE, default_objective, evaluate
+from pyg_gnn.training.objective import Objective
 from pyg_gnn.training.optimizer import Optimizer
 from pyg_gnn.training.seeding import reseed, seeded
 from pyg_gnn.training.step import make_step
@@ -33,6 +34,7 @@ CHECKPOINT_SECONDS = 1.0  # epochs quicker than this share a checkpoint
 STEPS_PER_LOSS_CHECK = 256  # reading the loss waits for the device
 
 
+@sharing_cores()
 def fit(
     model: Module,
     train: Any,
@@ -50,13 +52,13 @@ def fit(
     Args:
         train: A data set, a loader, or one graph with a `train_mask` (and perhaps a `val_mask`).
         validation: The same, to choose the best epoch. Without it, the last is kept.
-        objective: The loss and metrics; by default, `Classification`.
+        objective: The loss and metrics; by default `Classification`, or a `PurchaseNet`'s own.
         config: How to train. `settings` replace its fields: `fit(model, data, epochs=5)`.
         checkpoint: A file, written after each epoch and on Ctrl-C or SIGTERM. If it exists,
             training goes on from it.
     """
     config = dataclasses.replace(config or TrainConfig(), **settings)
-    device = ranks.pick_device(config.device)
+    device, objective = ranks.pick_device(config.device), objective or default_objective(model)
     validation = masked_graph(train, "val_mask") if validation is None else validation
     train = as_batches(train, config.batch_size, device, mask="train_mask", shuffle=True)
     if not len(train):
@@ -71,7 +73,7 @@ def fit(
         ranks.copy_from_first(model.to(device))
         with closing(Optimizer(model, config, device)) as optimizer:
             path = None if checkpoint is None else Path(checkpoint)
-            loop = _Loop(model, objective or Classification(), optimizer, train, path, interrupted)
+            loop = _Loop(model, objective, optimizer, train, path, interrupted)
             state = loop.run(validation)
     model.load_state_dict(state.best_weights)
     model.eval()
@@ -107,7 +109,7 @@ class _Loop:
             self.bar.update(self._steps_taken())
             while state.step or (  # a resumed epoch may lack only its validation
                 self._steps_taken() < self.all_steps
-                and len(state.history) - state.best_epoch < patience
+                and len(state.history) - state.improved_epoch < patience
             ):
                 started = time.perf_counter()
                 row = {"epoch": len(state.history) + 1, "loss": self._train_epoch()}
@@ -169,6 +171,8 @@ class _Loop:
         state.history.append(row)
         state.step, state.total_loss = 0, 0.0
         nothing_to_go_by = state.best_quality == -math.inf
+        if quality > state.best_quality or nothing_to_go_by:
+            state.improved_epoch = len(state.history)
         if quality > state.best_quality - self.config.tolerance or nothing_to_go_by:
             state.best_epoch = len(state.history)
             state.best_quality = max(state.best_quality, quality)  # passes over a NaN

@@ -11,7 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Module
 
+from pyg_gnn.errors import InputError
+from pyg_gnn.ops.checks import is_capturing
 from pyg_gnn.training import metrics
+from pyg_gnn.training.guards import check_labels, check_logits
 
 Outputs = dict[str, Tensor]
 Metrics = dict[str, float]
@@ -42,10 +45,13 @@ class Classification(Objective):
     """
 
     def loss(self, model: Module, batch: Any) -> Tensor:
-        logits, target = self._logits(model, batch), batch.y.view(-1)
+        logits = self._logits(model, batch)
+        target = self._labels(logits, batch)
         mask = getattr(batch, "loss_mask", None)
         if mask is not None:
-            target = target * mask  # rows that do not count may hold any label
+            target = target.masked_fill(mask == 0, 0)  # rows that do not count may hold any label
+        if not is_capturing(logits):
+            check_labels(logits, target)
         if logits.dim() == 1:
             losses = F.binary_cross_entropy_with_logits(logits, target.float(), reduction="none")
         else:
@@ -55,11 +61,12 @@ class Classification(Objective):
     def predict(self, model: Module, batch: Any) -> Outputs:
         outputs = {"logits": self._logits(model, batch)}
         if getattr(batch, "y", None) is not None:
-            outputs["y"] = batch.y.view(-1)
+            outputs["y"] = self._labels(outputs["logits"], batch)
         mask = getattr(batch, "loss_mask", None)
         return outputs if mask is None else {key: rows[mask] for key, rows in outputs.items()}
 
     def metrics(self, outputs: Outputs) -> Metrics:
+        check_labels(outputs["logits"], outputs["y"])
         logits, labels = outputs["logits"].float(), outputs["y"].long()
         if logits.dim() == 1:
             loss = F.binary_cross_entropy_with_logits(logits, labels.float())
@@ -73,7 +80,25 @@ class Classification(Objective):
     @staticmethod
     def _logits(model: Module, batch: Any) -> Tensor:
         logits = call_model(model, batch)
+        if not isinstance(logits, Tensor):
+            raise InputError(
+                f"The model returns a {type(logits).__name__}, expected a tensor of logits. "
+                "Return those alone, or pass an objective= of your own."
+            )
+        if not is_capturing(logits):
+            check_logits(logits, lambda: call_model(uncompiled(model), batch))
         return logits.squeeze(1) if logits.dim() == 2 else torch.atleast_1d(logits)
+
+    @staticmethod
+    def _labels(logits: Tensor, batch: Any) -> Tensor:
+        labels = getattr(batch, "y", None)
+        if labels is None or labels.numel() != len(logits):
+            found = "no y" if labels is None else f"a y of shape {list(labels.shape)}"
+            raise InputError(
+                f"The model gives {len(logits):,} rows of logits, but the batch has {found}. Give "
+                "each row one class, or pass an objective= of your own."
+            )
+        return labels.reshape(-1)
 
 
 def masked_mean(losses: Tensor, mask: Tensor | None) -> Tensor:
@@ -83,10 +108,15 @@ def masked_mean(losses: Tensor, mask: Tensor | None) -> Tensor:
 
 def call_model(model: Module, batch: Any) -> Any:
     """`model(batch)`; or, if `forward` takes `x, edge_index, ...`, those fields of the batch."""
-    names = _parameter_names(type(model).forward)
+    names = _parameter_names(type(uncompiled(model)).forward)
     if "edge_index" not in names:
         return model(batch)
     return model(**{name: batch[name] for name in names if name in batch and name != "ptr"})
+
+
+def uncompiled(model: Module) -> Module:
+    """The module that `torch.compile` has wrapped, or `model` itself."""
+    return getattr(model, "_orig_mod", model)
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections import Counter
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from pyg_gnn.ops.backend import find_kernel
 from pyg_gnn.training import ranks
 from pyg_gnn.training.config import TrainConfig
 from pyg_gnn.training.deferred_adam import DeferredAdam
+from pyg_gnn.training.objective import uncompiled
 
 WARM_UP = 0.05  # the share of a cosine schedule in which the rate rises
 
@@ -21,7 +23,7 @@ class Optimizer:
     """A model may define `parameter_groups()`, in `torch.optim`'s form, to vary the decay."""
 
     def __init__(self, model: Module, config: TrainConfig, device: torch.device) -> None:
-        self.config, self.lr = config, config.lr
+        self.config, self.lr = config, float(config.lr)
         grouped = getattr(model, "parameter_groups", None)
         self.tables = [] if grouped else _deferred_tables(model, config)
         deferred = {table.table.weight for table in self.tables}
@@ -51,7 +53,14 @@ class Optimizer:
         for parameter in self.parameters:
             parameter.grad = None
 
+    def densify_gradients(self) -> None:
+        """Fused optimisers and the ranks' exchange take no sparse gradient, as a table may give."""
+        for parameter in self.parameters:
+            if parameter.grad is not None and parameter.grad.is_sparse:
+                parameter.grad = parameter.grad.to_dense()
+
     def step(self) -> None:
+        self.densify_gradients()
         self.dense.step()
         for table in self.tables:
             table.step(self.lr)
@@ -94,10 +103,15 @@ def _deferred_tables(model: Module, config: TrainConfig) -> list[DeferredAdam]:
     # Decay moves rows that have no momentum, and ranks exchange dense gradients.
     if config.optimizer == "sgd" or config.weight_decay or ranks.world_size() > 1:
         return []
+    # A compiled model would not call the hook that brings rows up to date.
+    if any(uncompiled(m) is not m or m._compiled_call_impl for m in model.modules()):
+        return []
+    owners = Counter(id(p) for module in model.modules() for p in module.parameters(recurse=False))
     return [
         DeferredAdam(table, kernel)
         for table in model.modules()
         if isinstance(table, Embedding)
         and table.weight.requires_grad
+        and owners[id(table.weight)] == 1  # others read a tied weight, and must find it current
         and (kernel := find_kernel("deferred_adam", table.weight, among=("cpu",)))
     ]

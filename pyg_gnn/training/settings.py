@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+import torch
 import yaml
 
 from pyg_gnn.errors import InputError
@@ -108,7 +109,7 @@ def _convert(hint: Any, value: Any) -> Any:
     elif hint is bool:
         if isinstance(flag := yaml.safe_load(str(value)), bool):
             return flag
-    elif hint is str and isinstance(value, str | Path | int):
+    elif hint is str and isinstance(value, str | Path | int | torch.device):
         return str(value)
     elif hint in (int, float) and not isinstance(value, bool):
         number = float(value)  # YAML reads 1e-3 as text

@@ -1,5 +1,8 @@
 """One step of training: eager, shared among ranks, or replayed from a CUDA graph."""
 
+import logging
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -11,6 +14,8 @@ from pyg_gnn.training import ranks
 from pyg_gnn.training.batches import Batches
 from pyg_gnn.training.objective import Objective
 from pyg_gnn.training.optimizer import Optimizer
+
+log = logging.getLogger(__name__)
 
 
 class Step:
@@ -55,6 +60,7 @@ class SharedStep(Step):
             loss = self.objective.loss(self.model, batch) * weight
             loss.backward()
             status[0] = loss.detach()
+        self.optimizer.densify_gradients()
         grads = []
         for parameter in self.optimizer.parameters:
             parameter.grad = (
@@ -70,7 +76,8 @@ class SharedStep(Step):
 class CapturedStep(Step):
     """Batching, forward, backward and optimiser as one CUDA graph: one launch, no sync.
 
-    A batch too large for the loader's fixed shape runs eagerly, whole.
+    A batch too large for the loader's fixed shape runs eagerly, whole. If the capture fails, every
+    step does.
     """
 
     WARM_UP_STEPS = 3  # real steps, in which kernels compile and the optimiser makes its state
@@ -83,9 +90,10 @@ class CapturedStep(Step):
         self.index = torch.full((batches.batch_size,), PADDING, device=self.device)
         self.graph: torch.cuda.CUDAGraph | None = None
         self.stream, self.warmed = torch.cuda.Stream(self.device), 0
+        self.failed = False
 
     def __call__(self, item: Tensor, stopping: bool) -> bool:
-        if not self.source.fits_fixed_shape(item):
+        if self.failed or not self.source.fits_fixed_shape(item):
             return super().__call__(item, stopping)
         self.index[: len(item)].copy_(item, non_blocking=True)
         if len(item) < len(self.index):
@@ -93,9 +101,11 @@ class CapturedStep(Step):
         with torch.cuda.device(self.device):
             if self.warmed < self.WARM_UP_STEPS:
                 self._warm_up()
-            else:
-                self.graph = self.graph or self._capture()
-                self.graph.replay()
+                return stopping
+            self.graph = self.graph or self._capture()
+            if self.graph is None:  # A capture only records, so this step is still to be taken.
+                return super().__call__(item, stopping)
+            self.graph.replay()
         return stopping
 
     def _warm_up(self) -> None:
@@ -105,11 +115,24 @@ class CapturedStep(Step):
         torch.cuda.current_stream().wait_stream(self.stream)
         self.warmed += 1
 
-    def _capture(self) -> torch.cuda.CUDAGraph:
-        graph = torch.cuda.CUDAGraph()
+    def _capture(self) -> torch.cuda.CUDAGraph | None:
         self.optimizer.zero_grad()
-        with torch.cuda.graph(graph, stream=self.stream):
-            self.learn(self.source.collate_fixed(self.index))
+        try:
+            return self._record(lambda: self.learn(self.source.collate_fixed(self.index)))
+        except Exception as error:  # If the model is at fault, the eager step raises it again.
+            cause = str(error.__context__ or error).strip().partition("\n")[0]
+            log.warning("The step could not be captured (%s), so it runs eagerly.", cause)
+            self.failed = True
+        # torch may leave its random generator in capture mode, which a capture that ends resets.
+        with suppress(RuntimeError):
+            self._record(lambda: self.index.add_(0))
+        return None
+
+    def _record(self, work: Callable[[], object]) -> torch.cuda.CUDAGraph:
+        graph = torch.cuda.CUDAGraph()
+        # The outer block restores the caller's stream, which `graph` fails to do after an error.
+        with torch.cuda.stream(self.stream), torch.cuda.graph(graph, stream=self.stream):
+            work()
         return graph
 
 

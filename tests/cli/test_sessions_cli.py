@@ -9,7 +9,7 @@ import pytest
 
 from pyg_gnn.cli import main
 from pyg_gnn.datasets import demo_shop
-from pyg_gnn.sessions.objective import SessionObjective
+from pyg_gnn.training.session_objective import SessionObjective
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from pyg_gnn.loaders import SessionLoader
 from pyg_gnn.loaders.base import PADDING
 from pyg_gnn.models import PurchaseNet, TopKNet
 from pyg_gnn.ops import trace_backends, use_backend
-from pyg_gnn.sessions.objective import SessionObjective
 from pyg_gnn.training import fit, predict
+from pyg_gnn.training.session_objective import SessionObjective
 
 ITEMS = 301
 OBJECTIVE = SessionObjective()

@@ -118,7 +118,7 @@ def test_layers_work_in_a_pyg_model_under_an_explainer():
 @pytest.mark.parametrize("name", ["gcn_conv", "max"])
 def test_layers_can_be_compiled(name):
     layer, x, edges = LAYERS[name](), torch.randn(4, 5), torch.tensor([[0, 3], [1, 2]])
-    assert_close(torch.compile(layer, backend="eager")(x, edges), layer(x, edges))
+    assert_close(torch.compile(layer, backend="eager", fullgraph=True)(x, edges), layer(x, edges))
 
 
 @given(graphs(), st.sampled_from([0.5, 0.8, 1, 2]), st.booleans())

@@ -1,7 +1,9 @@
 """Runs Numba kernels on torch's tensors, with torch's number of threads."""
 
+import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -11,6 +13,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
+from pyg_gnn.jit import compiled
+from pyg_gnn.ops.cpu import cores
 from pyg_gnn.progress import working
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
@@ -19,7 +23,7 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract"},
     "no_cfunc_wrapper": True,
 }
-serial = numba.njit(cache=True, **_OPTIONS)
+serial: Any = partial(compiled, **_OPTIONS)
 # For kernels alone to call.
 inner: Any = numba.njit(no_cpython_wrapper=True, **_OPTIONS)  # type: ignore[call-overload]
 
@@ -41,11 +45,16 @@ def parallel(function: Callable[..., None]) -> Callable[..., None]:
             _call_at(address, (*args, np.int64(part), parts))  # type: ignore[call-arg]
 
     fan_out.__qualname__ = f"{function.__module__}.{function.__name__}"  # a cache file of its own
-    threaded = numba.njit(fan_out, cache=True, parallel=True, **_OPTIONS)
+    threaded = compiled(fan_out, parallel=True, **_OPTIONS)
 
     def launch(*given: Any) -> None:
-        args, threads = as_arrays(*given), _threads()
-        kinds = _kinds(args)
+        args = as_arrays(*given)
+        if cores.threads_lost():
+            parts = torch.get_num_threads()
+            for part in range(parts):
+                kernel(*args, part, parts)
+            return
+        threads, kinds = _threads(), _kinds(args)
         with _lock:
             if kinds not in addresses:
                 with working("Compiling, this first time only"):
@@ -71,7 +80,11 @@ def sums_by_thread(*shape: int) -> np.ndarray:
 def _threads() -> int:
     threads = torch.get_num_threads()
     if getattr(_pool, "threads", None) != threads:
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+        config: Any = numba.config
+        if sys.platform == "darwin" and config.THREADING_LAYER == "default":
+            config.THREADING_LAYER = "workqueue"  # a second libomp, beside torch's, would crash
+        cores.note_threads_started()
+        numba.set_num_threads(min(threads, config.NUMBA_NUM_THREADS))
         torch.set_num_threads(threads)  # starting Numba's pool resets the count that they share
         _pool.threads = threads
     return threads
@@ -85,8 +98,8 @@ def _kinds(args: list[Any]) -> tuple[Any, ...]:
 def _address_of(kernel: Any, *args: Any) -> int:
     kinds = tuple(map(numba.typeof, args))
     kernel.compile(kinds)
-    compiled = kernel.overloads[kinds]
-    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+    overload = kernel.overloads[kinds]
+    return overload.library.get_pointer_to_function(overload.fndesc.llvm_func_name)
 
 
 @intrinsic

@@ -57,7 +57,7 @@ def backward(
                 product(a, matrix.ravel()[start:], inner, 1, zeros, True, False, out)
         else:
             if needs[0]:
-                sums[0, :, start:end] = _library_product(grad.T, part, None).numpy()
+                sums[0, :, start:end] = _weight_gradient(grad, part).numpy()
             if needed:
                 out = _library_product(grad, torch.from_numpy(matrix[:, start:end]), None)
         grads.append(out)
@@ -71,10 +71,39 @@ def _is_sparse(a: np.ndarray, weight: np.ndarray) -> bool:
 
 def _library_product(a: Tensor, b: Tensor, start: Tensor | None) -> Tensor:
     """`start + a @ b`. `start` is a row to repeat, or a whole matrix, which may be overwritten."""
-    if ONEDNN:
-        out = torch.ops.mkldnn._linear_pointwise(a, b.T.contiguous(), None, "none", [], "")
-        return out if start is None else out.add_(start)
-    if start is not None and start.dim() == 2:
-        return start.addmm_(a, b)
-    out = empty(a, a.shape[0], b.shape[1])
+    out = start if start is not None and start.dim() == 2 else empty(a, a.shape[0], b.shape[1])
+    if not ONEDNN:
+        return _mkl_product(a, b, start, out)
+    # oneDNN keeps code and buffers for every shape that it has seen, and batches differ in size.
+    # So it gets a round number of rows, and MKL the rest.
+    rows = _rounded_down(a.shape[0])
+    head = _onednn_product(a[:rows], b)
+    first, rest = (out[:rows], out[rows:]) if start is out else (start, start)
+    if first is None:
+        out[:rows] = head
+    else:
+        torch.add(head, first, out=out[:rows])
+    _mkl_product(a[rows:], b, rest, out[rows:])
+    return out
+
+
+def _weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
+    """`grad.T @ x`, a sum over the batch's rows."""
+    if not ONEDNN:
+        return grad.T @ x
+    rows = _rounded_down(len(x))
+    return _onednn_product(grad[:rows].T, x[:rows]).addmm_(grad[rows:].T, x[rows:])
+
+
+def _mkl_product(a: Tensor, b: Tensor, start: Tensor | None, out: Tensor) -> Tensor:
     return torch.mm(a, b, out=out) if start is None else torch.addmm(start, a, b, out=out)
+
+
+def _onednn_product(a: Tensor, b: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(a, b.T.contiguous(), None, "none", [], "")
+
+
+def _rounded_down(count: int) -> int:
+    """`count` with all but its four highest bits cleared."""
+    dropped = max(count.bit_length() - 4, 0)
+    return count >> dropped << dropped

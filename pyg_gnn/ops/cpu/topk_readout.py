@@ -3,7 +3,7 @@ import torch
 from torch import Tensor
 
 from pyg_gnn.ops.cpu.gating import quota_of, score_of, sort_key, through_gate
-from pyg_gnn.ops.cpu.launch import inner, parallel, serial, sums_by_thread
+from pyg_gnn.ops.cpu.launch import inner, parallel, sums_by_thread
 from pyg_gnn.ops.cpu.rows import share_of_rows
 
 
@@ -34,7 +34,7 @@ def _select(score: np.ndarray, active: np.ndarray, ratio: float, kept: np.ndarra
 
 
 @parallel
-def _forward(
+def forward(
     ptr: np.ndarray,
     active: np.ndarray,
     ratio: float,
@@ -104,20 +104,6 @@ def _backward(
                 total = grad_gated[i, c] + grad_readout[g, channels + c] * share
                 grad_x[i, c] = total + (won if winner[g, c] == np.int32(i) else np.float32(0))
             through_gate(x[i], direction, score[i], np.float32(0), grad_x[i], sums[part])
-
-
-@serial
-def _covers(ptr: np.ndarray, num_nodes: int) -> bool:
-    rises = len(ptr) > 0 and ptr[0] == 0 and ptr[-1] == num_nodes
-    for g in range(1, len(ptr)):
-        rises &= ptr[g - 1] <= ptr[g]
-    return rises
-
-
-def forward(ptr: Tensor, active: Tensor, *rest: Tensor | float) -> None:
-    if not _covers(bounds := ptr.numpy(), active.shape[0]):
-        raise ValueError(f"ptr must rise from 0 to the number of nodes, {active.shape[0]}")
-    _forward(bounds, active, *rest)
 
 
 def backward(ptr: Tensor, kept: Tensor, x: Tensor, *rest: Tensor) -> Tensor:

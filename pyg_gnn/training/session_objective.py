@@ -8,9 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Module
 
-from pyg_gnn.training import Objective
 from pyg_gnn.training.metrics import auc, log_loss
-from pyg_gnn.training.objective import Metrics, Outputs, masked_mean
+from pyg_gnn.training.objective import Metrics, Objective, Outputs, masked_mean
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class SessionObjective(Objective):
     def loss(self, model: Module, batch: Any) -> Tensor:
         sessions, items = _logits(model, batch)
         losses = F.binary_cross_entropy_with_logits(sessions, batch.y, reduction="none")
-        if items is not None:
+        if items is not None and hasattr(batch, "bought"):
             item_losses = F.binary_cross_entropy_with_logits(items, batch.bought, reduction="none")
             losses = losses + batch.y * losses.new_zeros(losses.shape).index_add(
                 0, batch.batch, item_losses
