@@ -53,7 +53,7 @@ def layer_rows(device: str) -> Iterator[list[Any]]:
 
 def plain_epoch(device: str, sparse: bool) -> tuple[float, float]:
     """PyG's example, without and with validation. `sparse` gives it CSR features and adjacency."""
-    data = CoraDataset(split="public", scaling="rows")[0].to(device)
+    data = CoraDataset(split="public", scaling="rows", sparse=True)[0].to(device)
     x = data.x if sparse else data.x.to_dense()
     edges = to_torch_csr_tensor(data.edge_index) if sparse else data.edge_index
     convs = torch.nn.ModuleList(pyg.GCNConv(*w, cached=sparse) for w in ((1433, 16), (16, 7)))

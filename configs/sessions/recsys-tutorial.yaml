@@ -1,4 +1,5 @@
 # The PyG RecSys tutorial's classifier: item ids alone, max-SAGEConv and top-k pooling.
+live: false
 model: topk
 hidden: 128
 layers: 3

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from pyg_gnn.cli import nodes, sessions
+from pyg_gnn.cli.messages import showing_checks
 from pyg_gnn.errors import InputError
 
 app = typer.Typer(
@@ -40,7 +41,9 @@ def _options(
 
 def main(args: list[str] | None = None) -> None:
     try:
-        app(args, prog_name="pyg-gnn")
-    except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        with showing_checks():
+            app(args, prog_name="pyg-gnn")
+    except (InputError, OSError, MemoryError) as error:
+        cause = "The data does not fit in memory." if isinstance(error, MemoryError) else error
+        print(f"Error: {cause}", file=sys.stderr)
         sys.exit(1)

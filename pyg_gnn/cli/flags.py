@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.options import LISTS
 
 Settings = dict[str, Any]
 
@@ -40,7 +41,9 @@ Column = Annotated[
     list[str] | None, _flag("ROLE=NAME", "Name a column, as in session=visit. Repeatable.")
 ]
 Encoding = Annotated[str | None, _flag("NAME", "The encoding of text files. Default: utf-8.")]
-DateOrder = Annotated[str | None, _flag("day-first|month-first", "How to read 01/02/2024.")]
+DateOrder = Annotated[
+    str | None, _flag("day-first|month-first|year-first", "How to read 01/02/03.")
+]
 
 
 def reading(
@@ -51,13 +54,15 @@ def reading(
     date_order: DateOrder = None,
 ) -> Settings:
     """The settings that every command takes: `--set` pairs, `--column` pairs, then the flags."""
-    found = {}
+    found: Settings = {}
     for flag, prefix, texts in (("--set", "", pairs), ("--column", "read.columns.", column)):
         for text in texts or ():
             key, equals, value = text.partition("=")
             if not equals:
                 raise InputError(f"{flag} {text} has no '='. Write {flag} {text}=VALUE.")
-            found[prefix + key.strip()] = value
+            key = prefix + key.strip()
+            joins = key in found and key.startswith("read.") and key[5:] in LISTS
+            found[key] = f"{found[key]},{value}" if joins else value
     return found | given(
         device=device, **{"read.encoding": encoding, "read.date_order": date_order}
     )
@@ -81,6 +86,18 @@ def including(shared: Callable[..., Settings]) -> Callable[[Callable[..., Any]],
         return extended
 
     return extend
+
+
+def tables(help: str) -> Any:
+    """The option of a table, which may lie in several files."""
+    return Option(metavar="FILE", help=f"{help} Also a folder, or a pattern in quotes. Repeatable.")
+
+
+def only(name: str, values: list[str] | None) -> str | None:
+    """The value of a flag of which a second would silently replace the first."""
+    if values and len(values) > 1:
+        raise InputError(f"--{name} is given {len(values)} times, expected once.")
+    return values[0] if values else None
 
 
 def given(**flags: Any) -> Settings:

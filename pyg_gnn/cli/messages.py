@@ -1,5 +1,6 @@
 """What commands print. Under `torchrun` only the first rank speaks."""
 
+import logging
 import os
 import shlex
 from collections.abc import Iterator, Mapping
@@ -9,6 +10,7 @@ from typing import Any
 
 import typer
 
+from pyg_gnn import data_check
 from pyg_gnn.errors import InputError
 
 
@@ -17,9 +19,27 @@ def say(text: str = "", *, err: bool = False) -> None:
         typer.echo(text, err=err)
 
 
-def say_notes(notes: Mapping[str, Any]) -> None:
-    for label, value in notes.items():
-        say(f"{label}: {value:,}" if isinstance(value, int) else f"{label}: {value}")
+@contextmanager
+def showing_checks() -> Iterator[None]:
+    """Print each check of the data as it is announced, what needs attention apart from the rest."""
+    printer, before = _CheckPrinter(), (data_check.log.level, data_check.log.propagate)
+    data_check.log.addHandler(printer)
+    data_check.log.setLevel(logging.INFO)
+    data_check.log.propagate = False
+    try:
+        yield
+    finally:
+        data_check.log.removeHandler(printer)
+        data_check.log.setLevel(before[0])
+        data_check.log.propagate = before[1]
+
+
+class _CheckPrinter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno < logging.WARNING:
+            say(record.getMessage())
+        else:
+            say(f"\n{typer.style('Attention:', fg='yellow', bold=True)} {record.getMessage()}")
 
 
 def say_metrics(columns: Mapping[str, Mapping[str, float | None]]) -> None:
@@ -41,13 +61,19 @@ def say_next(run: Path | None, *command: Any) -> None:
     say(f"Next: {shlex.join(['pyg-gnn', *map(str, command)])}")
 
 
+def as_flags(name: str, paths: Any) -> list[Any]:
+    """The words of a command line that name `paths`: None, one, or several."""
+    several = paths if isinstance(paths, list | tuple) else [paths] if paths else []
+    return [word for path in several for word in (f"--{name}", path)]
+
+
 @contextmanager
 def resumable(task: str, run: Path | None) -> Iterator[None]:
     """After Ctrl-C, SIGTERM or a full disk, say how to go on."""
     try:
         yield
     except (KeyboardInterrupt, OSError) as error:
-        if run is None or not any(run.glob("checkpoint-*")):
+        if run is None or not any(run.glob("**/checkpoint-*")):
             raise
         command = shlex.join(["pyg-gnn", task, "train", "--resume", "--out", str(run)])
         if isinstance(error, OSError):

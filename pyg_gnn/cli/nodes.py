@@ -7,18 +7,18 @@ import typer
 from typer import Option
 
 from pyg_gnn.cli import flags
-from pyg_gnn.cli.messages import resumable, say, say_metrics, say_next, say_notes
+from pyg_gnn.cli.messages import as_flags, resumable, say, say_metrics, say_next
 from pyg_gnn.cli.tasks import load_task
 from pyg_gnn.io.atomic import refuse_existing
 
 app = typer.Typer(help="What class is a node?", no_args_is_help=True)
 
 Data = Annotated[
-    str | None,
+    list[str] | None,
     Option(metavar="cora|citeseer|pubmed|PATH", help="A named set, a folder or an archive."),
 ]
-Nodes = Annotated[Path | None, Option(metavar="FILE", help="A table of ids, features and labels.")]
-Edges = Annotated[Path | None, Option(metavar="FILE", help="A table of sources and targets.")]
+Nodes = Annotated[list[Path] | None, flags.tables("A table of ids, features and labels.")]
+Edges = Annotated[list[Path] | None, flags.tables("A table of sources and targets.")]
 
 
 @app.command(
@@ -47,7 +47,11 @@ def train(
 ) -> None:
     """Train a model and write a run folder. With no data named, it trains on Cora."""
     settings |= flags.given(
-        data=data, nodes=nodes, edges=edges, split=split, inductive=inductive or None
+        data=flags.only("data", data),
+        nodes=nodes,
+        edges=edges,
+        split=split,
+        inductive=inductive or None,
     )
     out = flags.run_path("nodes", out, resume)
     options = dict(config=config, out=out, resume=resume, overwrite=overwrite, settings=settings)  # noqa: C408
@@ -77,8 +81,9 @@ def predict(
     """Classify every node of a graph, which may be a new one."""
     refuse_existing(out, overwrite=overwrite)
     model = load_task("nodes").load(run, **settings)
-    model.write_predictions(data, nodes=nodes, edges=edges, out=out, overwrite=overwrite)
-    say_notes(model.notes)
+    model.write_predictions(
+        flags.only("data", data), nodes=nodes, edges=edges, out=out, overwrite=overwrite
+    )
     say(f"Wrote {out}")
 
 
@@ -99,8 +104,9 @@ def embed(
     """Write a vector for every node of a graph, which may be a new one."""
     refuse_existing(out, overwrite=overwrite)
     model = load_task("nodes").load(run, **settings)
-    model.write_embeddings(data, nodes=nodes, edges=edges, out=out, overwrite=overwrite)
-    say_notes(model.notes)
+    model.write_embeddings(
+        flags.only("data", data), nodes=nodes, edges=edges, out=out, overwrite=overwrite
+    )
     say(f"Wrote {out}")
 
 
@@ -123,8 +129,10 @@ def explain(
     out = out or flags.page_path("node", node)
     refuse_existing(out, overwrite=overwrite)
     model = load_task("nodes").load(run, **settings)
-    found = model.explain(data, nodes=nodes, edges=edges, node=node, out=out, overwrite=overwrite)
-    say(f"Node {node} is {found.label}, with a confidence of {found.confidence:.4f}")
+    found = model.explain(
+        flags.only("data", data), nodes=nodes, edges=edges, node=node, out=out, overwrite=overwrite
+    )
+    say(f"\nNode {node} is {found.label}, with a confidence of {found.confidence:.4f}")
     for table in (found.neighbors, found.features):
         if len(table):
             say("\n" + table.head(10).to_string(index=False, float_format="{:+.4f}".format))
@@ -133,10 +141,7 @@ def explain(
 
 def _say_run(model: Any, out: Path | None) -> None:
     config, metrics = model.config, model.metrics
-    say_notes(metrics["data"])
-    sizes = ", ".join(f"{size:,} {name}" for name, size in metrics["split"].items())
-    if model.classes:
-        say(f"{config.split} split, seed {config.seed}: {sizes}")
+    say()
     if tried := metrics["candidates"]:
         scores = ", ".join(f"{name} {found['micro_f1']:.4f}" for name, found in tried.items())
         say(f"validation micro-F1: {scores}")
@@ -145,8 +150,9 @@ def _say_run(model: Any, out: Path | None) -> None:
         f"{metrics['batch_seconds'] * 1e3:.1f} ms each"
     )
     say_metrics({name: metrics[name] for name in ("validation", "test")})
-    sources = {name: getattr(config, name) for name in ("data", "nodes", "edges")}
-    graph = [word for name, path in sources.items() if path for word in (f"--{name}", path)]
+    graph = [
+        w for name in ("data", "nodes", "edges") for w in as_flags(name, getattr(config, name))
+    ]
     if config.unsupervised:
         say_next(out, "nodes", "embed", out, *graph, "--out", "embeddings.parquet")
     else:

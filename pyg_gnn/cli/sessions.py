@@ -7,15 +7,15 @@ import typer
 from typer import Option
 
 from pyg_gnn.cli import flags
-from pyg_gnn.cli.messages import resumable, say, say_metrics, say_next, say_notes
+from pyg_gnn.cli.messages import as_flags, resumable, say, say_metrics, say_next
 from pyg_gnn.cli.tasks import load_task
 from pyg_gnn.io.atomic import refuse_existing
 
 app = typer.Typer(help="Will a session buy, and which items?", no_args_is_help=True)
 
-_CLICKS = Option(metavar="FILE", help="A table of clicks, or of all events.")
-Clicks = Annotated[Path, _CLICKS]
-Buys = Annotated[Path | None, Option(metavar="FILE", help="A table of purchases.")]
+_CLICKS = flags.tables("A table of clicks, or of all events.")
+Clicks = Annotated[list[Path], _CLICKS]
+Buys = Annotated[list[Path] | None, flags.tables("A table of purchases.")]
 
 
 @app.command(
@@ -26,13 +26,20 @@ Buys = Annotated[Path | None, Option(metavar="FILE", help="A table of purchases.
 @flags.including(flags.training)
 def train(
     data: Annotated[
-        str | None,
+        list[str] | None,
         Option(metavar="demo|yoochoose|DIR", help="Default: demo, a generated shop."),
     ] = None,
-    clicks: Annotated[Path | None, _CLICKS] = None,
+    clicks: Annotated[list[Path] | None, _CLICKS] = None,
     buys: Buys = None,
     split: Annotated[str | None, Option(metavar="time|random", help="Default: time.")] = None,
-    live: Annotated[bool, Option("--live", help="Learn to score unfinished sessions.")] = False,
+    live: Annotated[
+        bool | None,
+        Option(
+            "--live/--finished",
+            help="Score visitors who may still be there (default), or whole sessions as logged.",
+            show_default=False,
+        ),
+    ] = None,
     config: flags.Config = None,
     out: flags.RunOut = None,
     resume: flags.Resume = False,
@@ -41,19 +48,20 @@ def train(
     settings: flags.Settings,
 ) -> None:
     """Train a model and write a run folder."""
-    settings |= flags.given(data=data, clicks=clicks, buys=buys, split=split, live=live or None)
+    settings |= flags.given(
+        data=flags.only("data", data), clicks=clicks, buys=buys, split=split, live=live
+    )
     out = flags.run_path("sessions", out, resume)
     with resumable("sessions", out):
         task = load_task("sessions")
         model = task.train(
             config=config, out=out, resume=resume, overwrite=overwrite, settings=settings
         )
-    say_notes(model.metrics["data"])
-    sizes = ", ".join(f"{size:,} {name}" for name, size in model.metrics["split"].items())
-    say(f"{model.config.split} split, seed {model.config.seed}: {sizes}")
     say_metrics({name: model.metrics[name] for name in ("train", "validation", "test")})
     trained_on, _ = task.training.files_of(model.config)
-    say_next(out, "sessions", "predict", out, "--clicks", trained_on, "--out", "scores.csv")
+    say_next(
+        out, "sessions", "predict", out, *as_flags("clicks", trained_on), "--out", "scores.csv"
+    )
 
 
 @app.command(
@@ -78,7 +86,7 @@ def predict(
     """Score the sessions of a click log, and their items."""
     refuse_existing(out, items_out, solution_out, overwrite=overwrite)
     model = load_task("sessions").load(run, **settings)
-    say_notes(model.write_predictions(clicks, out, items_out, solution_out, overwrite=overwrite))
+    model.write_predictions(clicks, out, items_out, solution_out, overwrite=overwrite)
     say(f"Wrote {', '.join(str(path) for path in (out, items_out, solution_out) if path)}")
 
 
@@ -96,7 +104,6 @@ def evaluate(
     """Measure a trained model on a labelled log."""
     model = load_task("sessions").load(run, **settings)
     metrics = model.evaluate(clicks, buys)
-    say_notes(model.notes)
     say_metrics({"value": metrics})
 
 
@@ -120,7 +127,7 @@ def explain(
     refuse_existing(out, overwrite=overwrite)
     model = load_task("sessions").load(run, **settings)
     items = model.explain(clicks, session, out=out, overwrite=overwrite)
-    say(f"Session {session} scores {items.attrs['score']:.4f}\n")
+    say(f"\nSession {session} scores {items.attrs['score']:.4f}\n")
     strongest = items.sort_values("effect", key=abs, ascending=False).head(15)
     say(strongest.to_string(index=False, float_format="{:.4f}".format, na_rep="-"))
     say(f"\nWrote {out}")

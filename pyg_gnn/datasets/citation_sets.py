@@ -40,7 +40,7 @@ def is_named(data: object) -> bool:
     return isinstance(data, str) and data.lower() in NAMES
 
 
-def named_files(name: str, public: bool) -> list[Path]:
+def named_files(name: str, public: bool, root: Path | None = None) -> list[Path]:
     """The files of one of `NAMES`, downloaded if absent: Planetoid's if `public`, else LINQS's."""
     if public:
         folder, files = "planetoid", [f"ind.{name}.{part}" for part in PARTS]
@@ -52,5 +52,5 @@ def named_files(name: str, public: bool) -> list[Path]:
         folder, addresses = name, [f"{LINQS}/lbc/{name}.tgz"]
         files = [f"{name}.content", f"{name}.cites"]
     hashes = {file: SHA256.get(file) for file in files}
-    home = fetch(NamedSet(folder=folder, files=hashes, mirrors=(tuple(addresses),)))
+    home = fetch(NamedSet(folder=folder, files=hashes, mirrors=(tuple(addresses),)), root)
     return [home / file for file in files]

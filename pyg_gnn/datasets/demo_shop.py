@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from pyg_gnn.folders import cache_root
+from pyg_gnn.folders import writable_cache
 from pyg_gnn.io.atomic import atomic_write
 from pyg_gnn.progress import progress
 
@@ -26,7 +26,7 @@ def demo_shop(
     As in YooChoose, a session has about 3.6 clicks (times `length`) on 2.8 items, and one in 18
     buys. Buying depends on the items, their category, repeated clicks and dwell time.
     """
-    folder = cache_root() / f"shop-{VERSION}-{sessions}-{items}-{length}-{seed}"
+    folder = writable_cache() / f"shop-{VERSION}-{sessions}-{items}-{length}-{seed}"
     paths = folder / "yoochoose-clicks.dat", folder / "yoochoose-buys.dat"
     if all(path.exists() for path in paths):
         return paths

@@ -100,8 +100,8 @@ class _Papers:
             positions(pa.array([pair[end] for pair in pairs], pa.large_string()), ids)
             for end in (0, 1)
         )
-        adjacency, notes = link(citing, cited, len(ids), directed)
-        if not notes["edges"]:
+        adjacency, check = link(citing, cited, len(ids), directed)
+        if not check.notes["edges"]:
             raise InputError(
                 f"None of the {len(pairs):,} citations joins two papers of {self.file.name}. "
                 "Check that the two files belong together."
@@ -116,7 +116,8 @@ class _Papers:
             number_names=words,
             labels=labels,
             classes=classes,
-            notes=notes,
+            directed=directed,
+            check=check,
         )
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,21 +14,26 @@ from torch_geometric.data import Data, InMemoryDataset
 from pyg_gnn.datasets.citation_sets import is_named
 from pyg_gnn.datasets.node_features import FeatureEncoder, Scaling
 from pyg_gnn.datasets.node_graph import TEST, TRAIN, VALIDATION
+from pyg_gnn.datasets.node_leaks import without_leaks
 from pyg_gnn.datasets.node_sources import GraphSource, load_graph
 from pyg_gnn.datasets.node_split import SplitKind, split_nodes
+from pyg_gnn.io.files import Source
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
-from pyg_gnn.io.sources import Source
 from pyg_gnn.ops import CSR
+
+MAX_DENSE_VALUES = 1 << 27
 
 
 class NodeDataset(InMemoryDataset):
     """One graph: `x`, `edge_index`, `y` (-1 without a label) and the three masks.
 
-    `x` is a sparse CSR tensor if the features are wide and mostly zero. The arguments are those of
-    `load_graph`, `split_nodes` and `FeatureEncoder.fit`.
+    `x` is dense, as PyG's layers and transforms expect. With `sparse=True`, or if it would take
+    over half a gigabyte, features that are wide and mostly zero are a sparse CSR tensor, on which
+    our layers are quicker. The other arguments are those of `load_graph`, `split_nodes` and
+    `FeatureEncoder.fit`.
 
     Attributes:
-        graph: What was read, with the `ids`, this split, and `notes` on what was left out.
+        graph: What was read, with the `ids`, this split, and the `check` of the data.
         classes: The name of each value of `y`.
         encoder: Fitted without the validation and test nodes.
     """
@@ -45,19 +51,30 @@ class NodeDataset(InMemoryDataset):
         scaling: Scaling = "auto",
         directed: bool = False,
         read: ReadOptions = DEFAULT_OPTIONS,
+        sparse: bool = False,
+        root: str | Path | None = None,
         transform: Callable[[Data], Data] | None = None,
     ) -> None:
         super().__init__(transform=transform, log=False)
         graph = load_graph(
-            data, nodes=nodes, edges=edges, public=split == "public", directed=directed, read=read
+            data,
+            nodes=nodes,
+            edges=edges,
+            public=split == "public",
+            directed=directed,
+            read=read,
+            root=None if root is None else Path(root).expanduser(),
         )
         _, parts, labels, self.classes, _ = split_nodes(
             graph, split, val_fraction, test_fraction, seed, citation=is_named(data)
         )
-        self.graph = dataclasses.replace(graph, given_split=parts)
+        graph = without_leaks(graph, np.flatnonzero(parts == TRAIN), read.trusted_columns)
+        graph.check.announce()
+        self.graph, self.read = dataclasses.replace(graph, given_split=parts), read
         self.encoder = FeatureEncoder.fit(graph, np.flatnonzero(parts < VALIDATION), scaling)
+        x = as_torch(self.encoder.encode(graph))
         self.data = Data(
-            x=as_torch(self.encoder.encode(graph)),
+            x=x if sparse or x.numel() > MAX_DENSE_VALUES else x.to_dense(),
             edge_index=torch.stack([graph.adjacency.col, graph.adjacency.row]),
             y=torch.from_numpy(labels),
             train_mask=torch.from_numpy(parts == TRAIN),
@@ -73,8 +90,11 @@ class NodeDataset(InMemoryDataset):
 class _CitationDataset(NodeDataset):
     name: str
 
-    def __init__(self, *, scaling: Scaling = "none", **options: Any) -> None:
-        super().__init__(self.name, scaling=scaling, **options)
+    def __init__(
+        self, root: str | Path | None = None, *, scaling: Scaling = "none", **options: Any
+    ) -> None:
+        """`root` holds the files, or gets them. By default it is `$PYG_GNN_DATA`."""
+        super().__init__(self.name, root=root, scaling=scaling, **options)
 
 
 class CoraDataset(_CitationDataset):

@@ -11,6 +11,7 @@ import torch
 import xxhash
 from numpy.typing import NDArray
 
+from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import positions
 from pyg_gnn.io.tensors import Meta, Tensors, pack_text, unpack_text
@@ -19,7 +20,7 @@ from pyg_gnn.ops import CSR
 Matrix: TypeAlias = np.ndarray | sp.csr_array
 UNUSED, TRAIN, VALIDATION, TEST = range(4)
 MAX_NODES = 2**31 - 1
-_DESCRIPTION = ("number_names", "date_names", "classes", "id_type", "label_type", "notes")
+_DESCRIPTION = ("number_names", "date_names", "classes", "id_type", "label_type", "directed")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +38,8 @@ class NodeGraph:
     id_type: str | None = None  # these two are for `as_given`
     label_type: str | None = None
     given_split: NDArray[np.int8] | None = None  # [N] UNUSED, TRAIN, VALIDATION or TEST
-    notes: dict[str, int] = field(default_factory=dict)  # what was read and what was left out
+    directed: bool  # if not, `adjacency` has each edge both ways
+    check: DataCheck
 
     @property
     def num_nodes(self) -> int:
@@ -47,17 +49,19 @@ class NodeGraph:
         """The nodes in `keep` and the edges among them."""
         if keep.all():
             return self
-        rowptr, col = self.adjacency.rowptr.numpy(), self.adjacency.col.numpy()
-        links = sp.csr_array((np.ones(len(col), bool), col, rowptr), self.adjacency.shape)
         return replace(
             self,
             ids=self.ids.filter(keep),
-            adjacency=_as_adjacency(links[keep][:, keep]),
+            adjacency=_as_adjacency(self._links()[keep][:, keep]),
             numbers=self.numbers[keep],
             texts={name: column.filter(keep) for name, column in self.texts.items()},
             labels=self.labels[keep],
             given_split=None if self.given_split is None else self.given_split[keep],
         )
+
+    def undirected(self) -> Self:
+        links = self._links()
+        return replace(self, adjacency=_as_adjacency(links + links.T), directed=False)
 
     def fingerprints(self) -> dict[str, str]:
         """Hashes of the "nodes" and of the "edges", whatever form they came in."""
@@ -81,7 +85,8 @@ class NodeGraph:
         for position, column in enumerate([self.ids, *self.texts.values()]):
             tensors |= pack_text(f"text{position}", column)
         meta = {name: getattr(self, name) for name in _DESCRIPTION}
-        return tensors, meta | {"shape": self.numbers.shape, "texts": list(self.texts)}
+        meta |= {"shape": self.numbers.shape, "texts": list(self.texts), "check": vars(self.check)}
+        return tensors, meta
 
     @classmethod
     def unpack(cls, tensors: Tensors, meta: Meta) -> Self:
@@ -98,13 +103,18 @@ class NodeGraph:
             texts=dict(zip(meta["texts"], texts, strict=True)),
             labels=arrays["labels"],
             given_split=arrays.get("given_split"),
+            check=DataCheck(**meta["check"]),
             **{name: meta[name] for name in _DESCRIPTION},
         )
+
+    def _links(self) -> sp.csr_array:
+        rowptr, col = self.adjacency.rowptr.numpy(), self.adjacency.col.numpy()
+        return sp.csr_array((np.ones(len(col), bool), col, rowptr), self.adjacency.shape)
 
 
 def link(
     source: np.ndarray, target: np.ndarray, num_nodes: int, directed: bool
-) -> tuple[CSR, dict[str, int]]:
+) -> tuple[CSR, DataCheck]:
     """The adjacency of some edges, where -1 is a node that is not listed, and what was left out."""
     if not 0 < num_nodes <= MAX_NODES:
         raise InputError(f"The graph has {num_nodes:,} nodes, expected 1 to {MAX_NODES:,}.")
@@ -116,13 +126,20 @@ def link(
         links = links + links.T
     num_listed, num_kept = int(listed.sum()), int(keep.sum())
     num_edges = links.nnz if directed else links.nnz // 2
-    left_out = {
-        "edge rows left out for naming an unlisted node": len(source) - num_listed,
-        "edge rows left out as self loops": num_listed - num_kept,
-        "edge rows merged as repeats": num_kept - num_edges,
-    }
-    notes = {"nodes": num_nodes, "edge rows": len(source), "edges": num_edges}
-    return _as_adjacency(links), notes | {note: n for note, n in left_out.items() if n}
+    check = DataCheck({"nodes": num_nodes, "edge rows": len(source), "edges": num_edges})
+    check.count(
+        "edge rows left out for naming an unlisted node",
+        len(source) - num_listed,
+        of=len(source),
+        meaning="Check that both tables spell the ids alike, and that the nodes are complete.",
+    )
+    check.count("edge rows left out as self loops", num_listed - num_kept)
+    check.count("edge rows merged as repeats", num_kept - num_edges)
+    return _as_adjacency(links), check
+
+
+def dense(matrix: Matrix) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def numbered(count: int) -> pa.LargeStringArray:

@@ -15,20 +15,21 @@ from pyg_gnn.datasets.node_graph import NodeGraph
 from pyg_gnn.datasets.node_tables import from_data, from_tables
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.archives import ARCHIVE_SUFFIXES, unpack
-from pyg_gnn.io.cache import cached, fingerprint
+from pyg_gnn.io.cache import cached
+from pyg_gnn.io.files import Source, files_of, is_on_disk
+from pyg_gnn.io.graph_tables import TrainedColumns
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
-from pyg_gnn.io.sources import Source
 from pyg_gnn.progress import working
 
 GraphSource: TypeAlias = str | Path | Data | Dataset
 
-_CACHE_VERSION = 3
+_CACHE_VERSION = 4
 # A file of a graph: its format, the name that it shares with the others, and its part.
 _PATTERNS = {
     "content": r"(?P<name>[^.].*)\.(?P<part>content|cites)",
     "pubmed": r"(?P<name>[^.].*)\.(?P<part>NODE\.paper|DIRECTED\.cites)\.tab",
     "planetoid": rf"ind\.(?P<name>.+?)\.(?P<part>{'|'.join(planetoid.PARTS)})",
-    "tables": r"(?i)(?P<name>)(?P<part>nodes|edges)\.(csv|tsv|txt|parquet)(\.\w+)?",
+    "tables": r"(?i)(?P<name>)(?P<part>nodes|edges)\.(csv|tsv|txt|parquet|jsonl|xlsx|mtx)(\.\w+)?",
 }
 _PARTS = {
     "content": ("content", "cites"),
@@ -46,7 +47,8 @@ def load_graph(
     public: bool = False,
     directed: bool = False,
     read: ReadOptions = DEFAULT_OPTIONS,
-    text_columns: list[str] | None = None,
+    trained: TrainedColumns | None = None,
+    root: Path | None = None,
 ) -> NodeGraph:
     """Read a graph. One from files is cached, by their content.
 
@@ -55,13 +57,14 @@ def load_graph(
         nodes, edges: Tables, in place of `data`. `nodes` may be left out.
         public: Whether a named set is read from the files that carry the public split.
         directed: Whether messages go from source to target only, and not both ways.
-        text_columns: Those of the trained model that the graph is read for.
+        trained: The columns of the model that the graph is read for.
+        root: Where a named set is looked up and downloaded to, in place of `$PYG_GNN_DATA`.
     """
     if (data is None) == (edges is None) or (data is not None and nodes is not None):
         raise InputError("Give either --data, or --edges with --nodes.")
     if isinstance(data, Dataset):
         if data.transform is None and isinstance(graph := getattr(data, "graph", None), NodeGraph):
-            return graph  # a `NodeDataset`: its ids and raw columns, not its encoded `x`
+            return _oriented(graph, directed)  # its ids and raw columns, not its encoded `x`
         if len(data) != 1:
             raise InputError(f"The data set has {len(data):,} graphs, expected one. Pick one.")
         data = data[0]
@@ -70,7 +73,7 @@ def load_graph(
 
     def parse(kind: str, parts: dict) -> NodeGraph:
         if kind == "tables":
-            return from_tables(parts.get("nodes"), parts["edges"], directed, read, text_columns)
+            return from_tables(parts.get("nodes"), parts["edges"], directed, read, trained)
         if kind == "planetoid":
             return planetoid.read_planetoid(parts, directed)
         if kind == "archive":
@@ -83,19 +86,33 @@ def load_graph(
             return reader(papers, citations, directed, read.encoding)
 
     kind, parts = (
-        ("tables", {"nodes": nodes, "edges": edges}) if data is None else _locate(data, public)
+        ("tables", {"nodes": nodes, "edges": edges})
+        if data is None
+        else _locate(data, public, root)
     )
-    if kind == "tables" and not all(isinstance(p, str | Path | None) for p in parts.values()):
+    if kind == "tables" and not all(part is None or is_on_disk(part) for part in parts.values()):
         return parse(kind, parts)  # a copy of a DataFrame on disk would outlive its use
     key = {"version": _CACHE_VERSION, "kind": kind, "directed": directed, "read": asdict(read)}
-    key |= {"text": text_columns or [], "files": {n: fingerprint(p) for n, p in parts.items()}}
-    return NodeGraph.unpack(*cached("nodes", key, lambda: parse(kind, parts).pack()))
+    key |= {"trained": trained}
+    return NodeGraph.unpack(*cached("nodes", parts, key, lambda: parse(kind, parts).pack())[:2])
 
 
-def _locate(data: object, public: bool) -> tuple[str, dict]:
+def graph_files(data: GraphSource | None, public: bool, *tables: Source | None) -> list[Path]:
+    """The files that `load_graph` would read."""
+    located = _locate(data, public)[1] if isinstance(data, str | Path) else {}
+    return files_of(*located.values(), *tables)
+
+
+def _oriented(graph: NodeGraph, directed: bool) -> NodeGraph:
+    if directed and not graph.directed:
+        raise InputError("The model is directed, and the data set is not. Give it directed=True.")
+    return graph.undirected() if graph.directed and not directed else graph
+
+
+def _locate(data: object, public: bool, root: Path | None = None) -> tuple[str, dict]:
     """The format of the graph at `data`, and its files."""
     if is_named(data):
-        return _one_graph(named_files(str(data).lower(), public), str(data))
+        return _one_graph(named_files(str(data).lower(), public, root), str(data))
     if not isinstance(data, str | Path):
         raise InputError(f"data is a {type(data).__name__}. Pass tables as nodes= and edges=.")
     path = Path(data).expanduser()

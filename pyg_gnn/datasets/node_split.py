@@ -1,16 +1,22 @@
 """Which labelled nodes train, validate and test."""
 
+import re
+from collections import Counter
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pyg_gnn.data_check import DataCheck
 from pyg_gnn.datasets.node_graph import TEST, TRAIN, UNUSED, VALIDATION, NodeGraph
+from pyg_gnn.datasets.splitting import stratified_order
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.table import quote
 
 SplitKind = Literal["public", "random"]
 
 MAX_CLASSES = 2000
+FEW_CLASSES = 20  # up to here, numbers such as ratings are classes, and every class is named
 HELD_OUT_SHARE = 0.2
 CITATION_SIZES = (500, 1000)  # validation and test nodes, as is customary
 
@@ -35,7 +41,7 @@ def split_nodes(
     """The graph's own split if it has one and no fraction is set; else a random one.
 
     The fractions are of the labelled nodes. Unset, they are `CITATION_SIZES` for a `citation` set
-    and `HELD_OUT_SHARE` for any other. The draw does not look at which label a node has.
+    and `HELD_OUT_SHARE` for any other. Each part gets its share of every class.
     """
     labelled = graph.labels >= 0
     unset = val_fraction is None and test_fraction is None
@@ -47,7 +53,7 @@ def split_nodes(
     if kind == "public" and graph.given_split is not None:
         parts = np.where(labelled, graph.given_split, UNUSED).astype(np.int8)
     else:
-        order = np.random.default_rng(seed).permutation(np.flatnonzero(labelled))
+        order = np.flatnonzero(labelled)[stratified_order(graph.labels[labelled], seed)]
         usual = CITATION_SIZES if citation else (int(HELD_OUT_SHARE * len(order)),) * 2
         num_val, num_test = (
             size if share is None else round(share * len(order))
@@ -63,14 +69,16 @@ def split_nodes(
     return Split(kind, parts, labels, [graph.classes[i] for i in by_kind], int(trained.sum()))
 
 
-def require_classes(split: Split) -> None:
-    """Refuse labels that no classifier could learn from."""
+def check_classes(split: Split) -> DataCheck:
+    """Describe the classes, and refuse labels that no classifier could learn from."""
     num_train = int((split.parts == TRAIN).sum())
     if not split.classes:
         raise InputError(
             "No node has a label. Name their column with --column label=NAME, "
             "or learn embeddings without any: --config graphsage-unsupervised."
         )
+    sizes = np.bincount(split.labels[split.labels >= 0], minlength=len(split.classes))
+    _refuse_other_targets(split.classes, sizes)
     if len(split.classes) > MAX_CLASSES:
         raise InputError(
             f"The labels have {len(split.classes):,} values, such as {split.classes[0]!r}; "
@@ -82,4 +90,53 @@ def require_classes(split: Split) -> None:
         raise InputError(
             f"The {num_train:,} training nodes have {found}; expected two or more. "
             "Label more nodes, or lower --val-fraction and --test-fraction."
+        )
+    largest = np.argsort(-sizes, kind="stable")[:FEW_CLASSES]
+    listed = ", ".join(f"{quote(split.classes[c], 30)} ({sizes[c]:,})" for c in largest)
+    check = DataCheck({"labelled nodes": int(sizes.sum()), "classes": len(sizes)})
+    check.notes["nodes by class"] = listed + ", ..." * (len(sizes) > FEW_CLASSES)
+    check.count(
+        "held-out nodes of a class that no training node has",
+        (split.labels[split.parts > TRAIN] >= split.num_trained).sum(),
+        of=int((split.parts > TRAIN).sum()),
+        meaning="They all count as wrong.",
+    )
+    if len(sizes) > FEW_CLASSES and _are_numbers(split.classes):
+        check.attention.append(
+            f"The labels are {len(sizes):,} different numbers, and each is taken for a class. If "
+            "they are amounts, the model does not know that 41 is near 42."
+        )
+    return check
+
+
+def _are_numbers(names: list[str]) -> bool:
+    return all(re.fullmatch(r"\W{0,2}\d[\d,. ]*([eE][-+]?\d+)?\W{0,2}", name) for name in names)
+
+
+def _refuse_other_targets(classes: list[str], sizes: np.ndarray) -> None:
+    """Amounts, ids and sets of labels would each make classes that mean nothing."""
+    many, scattered = len(classes) > FEW_CLASSES, np.median(sizes) < 3
+    if _are_numbers(classes):
+        fractions = any(re.search(r"\d[.,]\d", name) for name in classes)
+        if (many and (fractions or scattered)) or (fractions and scattered and len(classes) > 5):
+            raise InputError(
+                f"The labels are {len(classes):,} different numbers, such as {quote(classes[-1])}. "
+                "Predicting an amount (regression) is not supported yet. Sort the values into a "
+                "few ranges, or name another column with --column label=NAME."
+            )
+        if fractions:
+            return
+    parts = [set(re.findall(r"[^][|;,'\" ][^][|;,'\"]*", name)) for name in classes]
+    uses = Counter(part.strip() for names in parts for part in names)
+    for name, names in zip(classes, parts, strict=True):
+        if sum(uses[part.strip()] > 1 for part in names) > 1:
+            raise InputError(
+                f"The label {quote(name)} lists several classes, and several labels a node are not "
+                "supported yet. Train a model for each, on a column of 1 and 0; or, if each "
+                "combination is a class of its own, join its parts with +."
+            )
+    if many and (sizes == 1).sum() > sizes.sum() / 2:
+        raise InputError(
+            f"Most labels, such as {quote(classes[int(sizes.argmin())])}, are on one node only, as "
+            "ids would be. Name the column of classes with --column label=NAME."
         )

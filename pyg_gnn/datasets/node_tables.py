@@ -1,7 +1,5 @@
 """A user's own graph, from tables or from a PyG `Data`."""
 
-from collections.abc import Collection
-
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
@@ -21,10 +19,11 @@ from pyg_gnn.datasets.node_graph import (
     numbered,
 )
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.graph_tables import EdgeTable, NodeTable, read_edges, read_nodes
+from pyg_gnn.io.files import Source
+from pyg_gnn.io.graph_tables import EdgeTable, NodeTable, TrainedColumns, read_edges, read_nodes
 from pyg_gnn.io.ids import common_type, positions
 from pyg_gnn.io.options import ReadOptions
-from pyg_gnn.io.sources import Source
+from pyg_gnn.io.table import TEXT
 from pyg_gnn.progress import working
 
 _SPARSE_SHARE = 0.1  # numbers with fewer values than this that are not zero are stored sparse
@@ -36,43 +35,49 @@ def from_tables(
     edges: Source,
     directed: bool,
     options: ReadOptions,
-    text_columns: Collection[str] | None,
+    trained: TrainedColumns | None,
 ) -> NodeGraph:
     """Edges that name an unlisted node are left out; if no node has features, it is added."""
-    table = None if nodes is None else read_nodes(nodes, options, text_columns=text_columns)
-    pairs = read_edges(edges, options)
+    table = None
+    if nodes is not None:
+        table = read_nodes(
+            nodes, options, trained=trained, edge_ids=lambda: read_edges(edges, options).ids
+        )
+    pairs = read_edges(edges, options, None if table is None else table.ids)
     with working("Building the graph"):
         features = pa.table({}) if table is None else table.features
-        ids, id_type, notes = pairs.ids, pairs.id_type, pairs.notes
+        ids, id_type, check = pairs.ids, pairs.id_type, pairs.check
         source, target = pairs.source, pairs.target
         if table is not None:
-            ids, id_type, notes = table.ids, table.id_type, table.notes | notes
+            ids, id_type, check = table.ids, table.id_type, table.check | check
             place = positions(pairs.ids, ids).copy()
             _refuse_other_ids(table, pairs, place < 0)
             if not features.num_columns and (added := int((place < 0).sum())):
                 ids = pa.concat_arrays([ids, pairs.ids.filter(place < 0)])
                 place[place < 0] = np.arange(len(table.ids), len(ids))
                 id_type = common_type(id_type, pairs.id_type)
-                notes["nodes that only the edges name"] = added
+                check.count("nodes that only the edges name", added)
             source, target = place[source], place[target]
         adjacency, counts = link(source, target, len(ids), directed)
         labels, classes = np.full(len(ids), -1), list[str]()
         if table is not None and table.labels is not None:
             labels[: len(table.ids)], classes = code_labels(table.labels)
-        names = [field.name for field in features.schema if pa.types.is_floating(field.type)]
-        texts = features.drop_columns(names)
+        columns = dict(zip(features.column_names, features.columns, strict=True))
+        names = [name for name, column in columns.items() if pa.types.is_floating(column.type)]
+        texts = {name: column for name, column in columns.items() if column.type == TEXT}
         return NodeGraph(
             ids=ids,
             adjacency=adjacency,
             numbers=_matrix(table, names) if table and names else np.zeros((len(ids), 0), "f4"),
             number_names=names,
             date_names=[] if table is None else table.date_names,
-            texts={name: texts[name].fill_null("").combine_chunks() for name in texts.column_names},
+            texts={name: column.fill_null("").combine_chunks() for name, column in texts.items()},
             labels=labels,
             classes=classes,
             id_type=id_type,
             label_type=None if table is None else table.label_type,
-            notes=counts | notes,
+            directed=directed,
+            check=check | counts,
         )
 
 
@@ -87,15 +92,19 @@ def from_data(data: Data, directed: bool) -> NodeGraph:
             "Give x a row for each node."
         )
     source, target = edges.cpu().numpy()
-    adjacency, notes = link(source, target, num_nodes, directed)
+    adjacency, check = link(source, target, num_nodes, directed)
+    if unused := [name for name in ("edge_weight", "edge_attr") if name in data]:
+        check.attention.append(f"The graph's {' and '.join(unused)} are not used.")
     labels, classes = np.full(num_nodes, -1), list[str]()
     if data.y is not None:
-        y = data.y.cpu().double().nan_to_num(-1).numpy()
-        if y.size != num_nodes or (y % 1).any():
+        y = data.y.cpu().double().numpy().ravel()
+        known = ~np.isnan(y)
+        if y.size != num_nodes or (y[known] % 1).any():
             raise InputError(f"y must hold one whole number for each of the {num_nodes:,} nodes.")
-        labels, classes = code_labels(
-            pa.array(y.ravel().astype(int), mask=y.ravel() < 0).cast(pa.string())
-        )
+        if not (np.abs(y[known]) == 1).all():  # -1 and 1 alone are two classes
+            known &= y >= 0
+        whole = np.where(known, y, 0).astype(int)
+        labels, classes = code_labels(pa.array(whole, mask=~known).cast(pa.string()))
     split = None
     if "train_mask" in data:
         split = np.full(num_nodes, UNUSED, np.int8)
@@ -116,7 +125,8 @@ def from_data(data: Data, directed: bool) -> NodeGraph:
         id_type="int64",
         label_type="int64",
         given_split=split,
-        notes=notes,
+        directed=directed,
+        check=check,
     )
 
 

@@ -52,7 +52,7 @@ def _assemble(parts: dict[str, Any], test: np.ndarray, directed: bool) -> NodeGr
     split[test] = TEST
     source = np.repeat(list(neighbors), [len(others) for others in neighbors.values()])
     target = np.array([other for others in neighbors.values() for other in others])
-    adjacency, notes = link(source, target, num_nodes, directed)
+    adjacency, check = link(source, target, num_nodes, directed)
     return NodeGraph(
         ids=numbered(num_nodes),
         adjacency=adjacency,
@@ -62,7 +62,8 @@ def _assemble(parts: dict[str, Any], test: np.ndarray, directed: bool) -> NodeGr
         id_type="int64",
         label_type="int64",
         given_split=split,
-        notes=notes,
+        directed=directed,
+        check=check,
     )
 
 

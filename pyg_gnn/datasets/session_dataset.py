@@ -4,8 +4,7 @@ import copy
 import dataclasses
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,19 +12,26 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, InMemoryDataset
 
-from pyg_gnn.datasets.logs import pack_log, spans, take_sessions, unpack_log
+from pyg_gnn.datasets.logs import pack_log, unpack_log
 from pyg_gnn.datasets.session_graphs import build_graphs
+from pyg_gnn.datasets.splitting import own_generator
 from pyg_gnn.io.cache import cached, fingerprint
-from pyg_gnn.io.click_log import ClickLog
+from pyg_gnn.io.click_log import ClickLog, spans, take_sessions
 from pyg_gnn.io.events import read_events
+from pyg_gnn.io.files import Source, is_on_disk
 from pyg_gnn.io.options import ReadOptions
-from pyg_gnn.io.sources import Source
+from pyg_gnn.io.purchase_times import before_purchases
 from pyg_gnn.io.tensors import Meta, Tensors
+from pyg_gnn.ops.checks import check_edges_within_graphs
 from pyg_gnn.progress import working
 
-CACHE_VERSION = 1  # raise it whenever the same files would give other arrays
-NODE_FIELDS = ("x", "category", "features", "bought")
-SESSION_FIELDS = ("y", "context", "fold")
+CACHE_VERSION = 2  # raise it whenever the same files would give other arrays
+Level = Literal["node", "session", "edge"]
+LEVELS: dict[str, Level] = {
+    "edge_index": "edge",
+    **dict.fromkeys(("x", "category", "features", "bought"), "node"),
+    **dict.fromkeys(("y", "context", "fold"), "session"),
+}
 
 
 class SessionDataset(InMemoryDataset):
@@ -40,10 +46,12 @@ class SessionDataset(InMemoryDataset):
         bought: [n] whether the item was bought, if that is known.
 
     Graphs are cached by the content of the files. Subsets share the arrays of the whole.
+    Sessions from a period that the buys do not cover are left out.
 
     Args:
         clicks: A table of clicks, or of all events. A `ClickLog` is used as it is, uncached.
         buys: A table of purchases.
+        live: Leave out each click at or after its session's first purchase.
         min_clicks: Leave out shorter sessions.
         sample: Then keep at most this many, drawn with `seed`.
     """
@@ -57,6 +65,7 @@ class SessionDataset(InMemoryDataset):
         buys: Source | None = None,
         *,
         options: ReadOptions | None = None,
+        live: bool = False,
         min_clicks: int = 1,
         sample: int | None = None,
         seed: int = 0,
@@ -67,21 +76,25 @@ class SessionDataset(InMemoryDataset):
         if isinstance(clicks, ClickLog):
             self.click_log, arrays = clicks, _graphs(clicks)
         else:
-            options = options or ReadOptions()
-            self.fingerprints = {"clicks": fingerprint(clicks), "buys": fingerprint(buys)}
-            key = {"version": CACHE_VERSION, **self.fingerprints, **dataclasses.asdict(options)}
-            build = partial(_process, clicks, buys, options)
-            # A DataFrame may be one of thousands, and was never meant for the disk.
-            arrays, notes = (
-                cached("sessions", key, build) if isinstance(clicks, str | Path) else build()
-            )
-            self.click_log = unpack_log(arrays, notes)
+            options, sources = options or ReadOptions(), {"clicks": clicks, "buys": buys}
+            build = partial(_process, clicks, buys, options, live)
+            if is_on_disk(clicks) and (buys is None or is_on_disk(buys)):
+                key = {"version": CACHE_VERSION, "live": live, **dataclasses.asdict(options)}
+                arrays, meta, self.fingerprints = cached("sessions", sources, key, build)
+            else:  # A DataFrame may be one of thousands, and was never meant for the disk.
+                arrays, meta = build()
+                self.fingerprints = {role: fingerprint(table) for role, table in sources.items()}
+            self.click_log = unpack_log(arrays, meta)
         self.node_ptr, self.edge_ptr = arrays["node_ptr"], arrays["edge_ptr"]
-        self._set_fields({k: arrays.get(k) for k in ("edge_index", *NODE_FIELDS, *SESSION_FIELDS)})
-        if min_clicks > 1:
-            self._indices = np.flatnonzero(np.diff(self.click_log.click_ptr) >= min_clicks)
+        self.levels = LEVELS
+        self._set_fields({name: arrays.get(name) for name in LEVELS})
+        kept = np.diff(self.click_log.click_ptr) >= min_clicks
+        if (purchases := self.click_log.purchases) and purchases.covered is not None:
+            kept &= purchases.covered
+        if not kept.all():
+            self._indices = np.flatnonzero(kept)
         if sample is not None and sample < len(self):
-            drawn = np.random.default_rng(seed).choice(len(self), sample, replace=False)
+            drawn = own_generator(seed, "sample").choice(len(self), sample, replace=False)
             self._indices = self.positions[np.sort(drawn)]
 
     @property
@@ -116,23 +129,32 @@ class SessionDataset(InMemoryDataset):
         return 2
 
     def with_fields(self, **fields: Tensor | None) -> Self:
-        """A view in which whole-log arrays are replaced, added, or removed with None."""
+        """A view in which whole-log arrays are replaced, added, or removed with None.
+
+        An array has a row for each node, session or edge of the whole log. Its length tells which.
+        """
         view = copy.copy(self)
+        view.levels = self.levels | {
+            name: self._level_of(name, array) for name, array in fields.items() if array is not None
+        }
+        if (edges := fields.get("edge_index")) is not None:
+            check_edges_within_graphs(edges, self.edge_ptr, self.node_ptr)
         view._set_fields(self.fields | fields)
         return view
+
+    def offsets(self, name: str) -> Tensor | None:
+        """[sessions + 1] where each session's rows of a field begin. None if it has one each."""
+        return {"node": self.node_ptr, "edge": self.edge_ptr}.get(self.levels[name])
 
     def len(self) -> int:
         return self.node_ptr.shape[0] - 1
 
     def get(self, idx: int) -> Data:
-        nodes = slice(*self.node_ptr[idx : idx + 2].tolist())
         graph = Data()
         for name, array in self.fields.items():
-            if name == "edge_index":
-                part = array[:, slice(*self.edge_ptr[idx : idx + 2].tolist())]
-            else:
-                part = array[nodes if name in NODE_FIELDS else slice(idx, idx + 1)]
-            graph[name] = widen(part.clone())
+            ptr = self.offsets(name)
+            rows = slice(idx, idx + 1) if ptr is None else slice(*ptr[idx : idx + 2].tolist())
+            graph[name] = widen((array[:, rows] if name == "edge_index" else array[rows]).clone())
         return graph
 
     def index_select(self, idx: Any) -> Self:
@@ -153,16 +175,36 @@ class SessionDataset(InMemoryDataset):
 
     def copy(self, idx: Any = None) -> "SessionDataset":
         """The sessions alone, in arrays of their own."""
-        positions = (self if idx is None else self.index_select(idx)).positions
-        return SessionDataset(take_sessions(self.click_log, positions), transform=self.transform)
+        part = self if idx is None else self.index_select(idx)
+        alone = SessionDataset(
+            take_sessions(self.click_log, part.positions), transform=self.transform
+        )
+        alone._indices, alone.levels = None, self.levels
+        alone._set_fields({name: part._rows_of(name) for name in self.fields})
+        return alone
 
     def __getattr__(self, key: str) -> Any:
         """`dataset.y` and the like, for a subset too, without building its graphs."""
         if key not in self.__dict__.get("fields", ()) or key == "edge_index":
             return super().__getattr__(key)
-        return widen(
-            self.fields[key][self.node_positions if key in NODE_FIELDS else self.positions]
-        )
+        return widen(self._rows_of(key))
+
+    def _rows_of(self, name: str) -> Tensor:
+        rows, array, ptr = self.positions, self.fields[name], self.offsets(name)
+        if ptr is not None:
+            rows = spans(ptr.numpy()[rows], np.diff(ptr.numpy())[rows])[0]
+        return array[:, rows] if name == "edge_index" else array[rows]
+
+    def _level_of(self, name: str, array: Tensor) -> Level:
+        sizes: dict[Level, int] = {"node": int(self.node_ptr[-1]), "session": self.len()}
+        sizes["edge"] = int(self.edge_ptr[-1])
+        rows = array.shape[-1 if name == "edge_index" else 0]
+        levels = [LEVELS[name]] if name in LEVELS else list(sizes)
+        for level in reversed(levels) if name.startswith("edge") else levels:  # if two sizes tie
+            if sizes[level] == rows:
+                return level
+        expected = " or ".join(f"{sizes[level]:,} for each {level}" for level in levels)
+        raise ValueError(f"{name} has {rows:,} rows; expected {expected} of the whole log")
 
     def _set_fields(self, fields: dict[str, Any]) -> None:
         self.fields: dict[str, Tensor] = {
@@ -180,7 +222,12 @@ def _graphs(log: ClickLog) -> Tensors:
     return {name: torch.from_numpy(array) for name, array in build_graphs(log).items()}
 
 
-def _process(clicks: Source, buys: Source | None, options: ReadOptions) -> tuple[Tensors, Meta]:
+def _process(
+    clicks: Source, buys: Source | None, options: ReadOptions, live: bool
+) -> tuple[Tensors, Meta]:
     log = read_events(clicks, buys, options)
+    if live:
+        log = before_purchases(log, options)
     with working("Building graphs"):
-        return _graphs(log) | pack_log(log), log.notes
+        tensors, meta = pack_log(log)
+        return _graphs(log) | tensors, meta

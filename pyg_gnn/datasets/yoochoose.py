@@ -36,19 +36,19 @@ class YooChooseDataset(SessionDataset):
 
 
 def log_files(root: str | Path | None) -> tuple[Path, Path]:
-    """The one file in `root` that is named for clicks, and the one named for buys."""
+    """The one file or folder in `root` that is named for clicks, and the one named for buys."""
     folder = fetch(YOOCHOOSE) if root is None else Path(root)
     if not folder.is_dir():
         raise InputError(f"{folder} is no folder. Use demo, yoochoose, a folder, or --clicks FILE.")
     found = []
     for word in ("clicks", "buys"):
         files = sorted(folder.glob(f"yoochoose-{word}.dat")) or sorted(
-            path for path in folder.glob("[!.]*") if word in path.name.lower() and path.is_file()
+            path for path in folder.glob("[!.]*") if word in path.name.lower()
         )
         if len(files) != 1:
             raise InputError(
                 f"{folder} has {len(files)} files with '{word}' in their name, expected one. "
-                "Name the files with --clicks and --buys."
+                f"Name them with --clicks and --buys, which take patterns such as '*{word}*'."
             )
         found += files
     return found[0], found[1]

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -30,11 +30,18 @@ def atomic_write(path: str | Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def refuse_existing(*paths: str | Path | None, overwrite: bool) -> None:
-    """Raise if writing `paths` would replace a file, or add to a folder that is in use."""
+def refuse_existing(
+    *paths: str | Path | None, overwrite: bool, inputs: Collection[Path] = ()
+) -> None:
+    """Raise if writing `paths` would replace a file, or add to a folder that is in use.
+
+    Not even `overwrite` allows replacing one of the `inputs`.
+    """
     targets = [Path(path) for path in paths if path is not None]
     for position, path in enumerate(targets):
         if path.resolve() in (earlier.resolve() for earlier in targets[:position]):
             raise InputError(f"{path} is named for two outputs. Give each its own file.")
+        if path.is_file() and any(map(path.samefile, inputs)):
+            raise InputError(f"{path} is an input of this command. Give the output another name.")
         if not overwrite and (path.is_file() or (path.is_dir() and any(path.iterdir()))):
             raise InputError(f"{path} exists. Choose another name, or pass --overwrite.")

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,48 +16,81 @@ import xxhash
 from filelock import FileLock, Timeout
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.folders import cache_root
-from pyg_gnn.io.sources import Source
+from pyg_gnn.folders import cache_root, writable_cache
+from pyg_gnn.io.files import Source, files_in, files_of, parts_of
 from pyg_gnn.io.tensors import Meta, Tensors, load_tensors, save_tensors
 from pyg_gnn.progress import working
 
+Build = Callable[[], tuple[Tensors, Meta]]
+
+_ATTEMPTS = 3
+
+
+class _InputsChanged(Exception):
+    pass
+
 
 def fingerprint(source: Source | None) -> str:
-    """A hash of the content of a file, folder or DataFrame. Where it lies does not matter."""
-    framed = isinstance(source, pd.DataFrame)
-    content = _hash_frame(source) if framed else source and _hash_path(source)
-    return xxhash.xxh3_128_hexdigest(json.dumps([content]).encode())
+    """A hash of the content of files, folders or DataFrames. Where they lie does not matter."""
+    contents = [_hash_part(part) for part in parts_of(source)] if source is not None else [None]
+    return xxhash.xxh3_128_hexdigest(json.dumps(contents).encode())
 
 
 def cached(
-    name: str, key: dict[str, Any], build: Callable[[], tuple[Tensors, Meta]]
-) -> tuple[Tensors, Meta]:
-    """What `build` returns, memory-mapped. It runs only if no whole entry exists for `key`."""
-    digest = xxhash.xxh3_128_hexdigest(json.dumps(key, sort_keys=True, default=str).encode())
-    path = cache_root() / f"{name}-{digest}.safetensors"
+    name: str, sources: Mapping[str, Source | None], settings: dict[str, Any], build: Build
+) -> tuple[Tensors, Meta, dict[str, str]]:
+    """What `build` makes of the files in `sources`, memory-mapped, and their fingerprints.
+
+    `build` runs only if no whole entry exists for that content and those `settings`. If a file
+    changes between being hashed and being read, all starts again.
+    """
+    for _ in range(_ATTEMPTS):
+        with suppress(_InputsChanged):
+            return _attempt(name, sources, settings, build)
+    names = ", ".join(str(source) for source in sources.values() if source is not None)
+    raise InputError(f"The files keep changing as they are read ({names}). Use a finished copy.")
+
+
+def _attempt(
+    name: str, sources: Mapping[str, Source | None], settings: dict[str, Any], build: Build
+) -> tuple[Tensors, Meta, dict[str, str]]:
+    def state() -> tuple[list[tuple[int, int]], dict[str, str]]:
+        """The stamps also show a file that was changed and changed back."""
+        stamps = [(s.st_ino, s.st_ctime_ns) for s in map(Path.stat, files_of(*sources.values()))]
+        return stamps, {role: fingerprint(source) for role, source in sources.items()}
+
+    def build_unchanged() -> tuple[Tensors, Meta]:
+        built = build()
+        if state() != before:
+            raise _InputsChanged
+        return built
+
+    _, fingerprints = before = state()
+    key = json.dumps([fingerprints, settings], sort_keys=True, default=str)
+    file = f"{name}-{xxhash.xxh3_128_hexdigest(key.encode())}.safetensors"
     with suppress(InputError):
-        return load_tensors(path)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        _remove_abandoned_work(path.parent)
-        lock = FileLock(path.with_suffix(".lock")).acquire()
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to the cache folder {path.parent} ({error.strerror}). "
-            "Set PYG_GNN_CACHE to a folder that can be written."
-        ) from error
-    with lock:
+        return *load_tensors(cache_root() / file), fingerprints
+    return *_build_once(writable_cache() / file, build_unchanged), fingerprints
+
+
+def _build_once(path: Path, build: Build) -> tuple[Tensors, Meta]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned_work(path.parent)
+    with FileLock(path.with_suffix(".lock")):
         with suppress(InputError):
             return load_tensors(path)  # Another process built it while this one waited.
         workspace = path.with_suffix(".building")
+        tensors, meta = build()
         try:
-            tensors, meta = build()
             with working("Writing the cache"):
                 save_tensors(workspace / path.name, tensors, meta)
-            del tensors
             (workspace / path.name).replace(path)
+        except OSError as error:  # such as a full disk; the work can go on without a cache
+            logging.getLogger(__name__).warning("The cache could not be written: %s", error)
+            return tensors, meta
         finally:
             shutil.rmtree(workspace, ignore_errors=True)
+        del tensors
         pa.default_memory_pool().release_unused()
         return load_tensors(path)
 
@@ -68,15 +102,14 @@ def _remove_abandoned_work(root: Path) -> None:
             shutil.rmtree(workspace, ignore_errors=True)
 
 
-def _hash_path(source: str | Path) -> str:
-    path = Path(source).expanduser()
-    if path.is_dir():
-        files = sorted(file for file in path.rglob("*") if file.is_file())
-        return " ".join(f"{file.relative_to(path)}:{_hash_path(file)}" for file in files)
-    if not path.is_file():
-        problem = "is not a regular file" if path.exists() else "does not exist"
-        raise InputError(f"{source} {problem}. Give the path of a saved table.")
-    with path.open("rb") as file:
+def _hash_part(part: object) -> str:
+    if isinstance(part, pd.DataFrame):
+        return _hash_frame(part)
+    if not isinstance(part, Path):
+        return ""  # The reader refuses it.
+    if part.is_dir():  # Names count here: those of partitions hold values.
+        return " ".join(f"{file.relative_to(part)}:{_hash_part(file)}" for file in files_in(part))
+    with files_in(part)[0].open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 

@@ -3,14 +3,13 @@
 import hashlib
 import os
 import shutil
-import stat
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.folders import cache_root, data_root
+from pyg_gnn.folders import cache_root, data_root, is_writable, writable_cache
 from pyg_gnn.io.archives import ARCHIVE_SUFFIXES, unpack
 from pyg_gnn.progress import progress, working
 
@@ -35,15 +34,17 @@ class NamedSet:
     by_hand: str = ""
 
 
-def fetch(dataset: NamedSet) -> Path:
+def fetch(dataset: NamedSet, root: Path | None = None) -> Path:
     """The folder that holds the files of `dataset`.
 
-    Files that are in the data root are taken as they are. Otherwise they come from a mirror's
-    archives that lie there, or from the mirror itself, and appear only once they are checked.
+    Files that are in `root` (by default the data root) are taken as they are. Otherwise they come
+    from a mirror's archives that lie there, or from the mirror itself, and appear only once they
+    are checked.
     """
-    home, spare = data_root() / dataset.folder, cache_root() / "downloads" / dataset.folder
-    if found := _find(dataset, home, spare):
+    home, downloads = (root or data_root()) / dataset.folder, Path("downloads", dataset.folder)
+    if found := _find(dataset, home, root or home, cache_root() / downloads):
         return found
+    spare = writable_cache() / downloads
     spare.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{spare}.lock"):
         if found := _find(dataset, home, spare):  # Another process fetched it meanwhile.
@@ -76,13 +77,8 @@ def _routes(dataset: NamedSet, home: Path, spare: Path) -> list[tuple[list[str |
             if all(archive.is_file() for archive in archives):
                 routes.append(([*archives], spare))
     # Files of the same name that the user put there are never replaced.
-    free = _is_writable(home) and not any((home / name).exists() for name in dataset.files)
+    free = is_writable(home) and not any((home / name).exists() for name in dataset.files)
     return routes + [([*mirror], home if free else spare) for mirror in dataset.mirrors]
-
-
-def _is_writable(folder: Path) -> bool:
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    return os.access(nearest, os.W_OK) and bool(nearest.stat().st_mode & stat.S_IWUSR)
 
 
 def _install(dataset: NamedSet, origins: list[str | Path], folder: Path) -> None:
@@ -111,9 +107,13 @@ def _download(address: str, folder: Path) -> Path:
 
     path = folder / PurePosixPath(address).name
     with progress(description=f"Downloading {path.name}", total=1, in_bytes=True) as bar:
-        pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 20, timeout=TIMEOUT_SECONDS)(
-            address, str(path), None
+        downloader = pooch.HTTPDownloader(
+            progressbar=bar,
+            chunk_size=1 << 20,
+            timeout=TIMEOUT_SECONDS,
+            headers={"User-Agent": "pyg-gnn"},  # Zenodo refuses the default one
         )
+        downloader(address, str(path), None)
     return path
 
 

@@ -1,6 +1,7 @@
 """Which column of a table of clicks or buys is which, and what its event names and labels mean."""
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 
 from pyg_gnn.errors import InputError
@@ -10,15 +11,20 @@ from pyg_gnn.io.roles import (
     chosen_column,
     describe_columns,
     find_columns,
+    position_of,
     require,
     simplify,
 )
 from pyg_gnn.io.table import Table, quote
-from pyg_gnn.io.times import looks_like_dates
+from pyg_gnn.io.times import DATE, looks_like_dates, looks_like_times
 
-ROLES = ("session", "item", "time", "date", "category", "event", "bought", "price", "quantity")
+ROLES = (
+    *("session", "item", "time", "date", "elapsed", "step"),
+    *("category", "event", "bought", "price", "quantity"),
+)
+KEY_PART = "session part "  # and a number: the roles of a compound key's further columns
 
-CLICK, PURCHASE, IGNORED = range(3)
+CLICK, PURCHASE, IGNORED, UNKNOWN = range(4)
 USUAL_EVENTS = {
     CLICK: "view views viewed click clicks clicked pv page_view product_view product_viewed "
     "product_click item_view item_click view_item view_product select_item detail",
@@ -48,17 +54,18 @@ def event_meaning(name: str, options: ReadOptions) -> int | None:
 
 def click_columns(table: Table, options: ReadOptions, *, labelled: bool) -> dict[str, int]:
     """`labelled` says that a table of buys comes with it."""
-    found = find_columns(table, ROLES, options, optional=("bought", "event"))
+    found = _named_columns(table, options, optional=("bought", "event"))
     if not table.has_header:
         if not {"session", "item"} <= found.keys():
             _refuse_unnamed_extras(table, options)
         _place(table, found, options, ["session", "item", "category"])
-    _drop_lookalikes(table, found, options)
+    _go_by_values(table, found, options)
     require(table, found, "session", "item")
     if labelled:
         found.pop("bought", None)
     if "time" not in found and chosen_column("time", options) is None:
-        _refuse_unclaimed_times(table, found)
+        for column in _unclaimed_times(table, found):
+            raise _ask_for_time(table, column, "time", "go by the order of the rows")
     return found
 
 
@@ -66,15 +73,38 @@ def buy_columns(table: Table, options: ReadOptions) -> dict[str, int]:
     own = {r[4:]: column for r, column in options.columns.items() if r.startswith("buy_")}
     shared = {r: column for r, column in options.columns.items() if r != "category"}
     options = replace(options, columns=shared | own)
-    found = find_columns(table, ROLES, options, optional=set(ROLES) - own.keys())
+    found = _named_columns(table, options, optional=set(ROLES) - own.keys())
     found.pop("category", None)
     if not table.has_header:
         pair = len(table.columns) == 2 and "bought" not in found and 1 not in found.values()
         if pair and all(value.lower() in LABELS for value in table.sample(1)):
             found["bought"] = 1
         _place(table, found, options, ["session", "item"])
-    _drop_lookalikes(table, found, options)
+    _go_by_values(table, found, options)
     require(table, found, "session")
+    if "time" not in found and chosen_column("time", options) != NO_COLUMN:
+        # Whatever its name, an only column of times is tried: it must fit the clicks' times.
+        candidates = _unclaimed_times(table, found)
+        if len(candidates) > 1:
+            raise _ask_for_time(table, candidates[0], "buy_time", "do without")
+        found.update(zip(["time"], candidates, strict=False))
+    return found
+
+
+def _named_columns(table: Table, options: ReadOptions, optional: Collection[str]) -> dict[str, int]:
+    """`find_columns`, where the session may be a compound key such as `user+visit`."""
+    key = options.columns.get("session", "")
+    names = [key] if "+" not in key or key in table.columns else key.split("+")
+    if len(names) > 1:
+        options = replace(options, columns=options.columns | {"session": names[0]})
+    found = find_columns(table, ROLES, options, optional=optional)
+    for number, name in enumerate(names[1:], 2):
+        if (position := position_of(table, name)) is None:
+            raise InputError(
+                f"{table.name} has no column {quote(name)} for the session's key. "
+                f"{describe_columns(table)} Correct --column session={key}."
+            )
+        found[f"{KEY_PART}{number}"] = position
     return found
 
 
@@ -100,12 +130,11 @@ def _place(table: Table, found: dict[str, int], options: ReadOptions, rest: list
     found.update(zip(filter(is_open, rest), free, strict=False))
 
 
-def _drop_lookalikes(table: Table, found: dict[str, int], options: ReadOptions) -> None:
+def _go_by_values(table: Table, found: dict[str, int], options: ReadOptions) -> None:
     """Names such as `type`, `label` and `date` are common: their values must fit as well."""
-    if "event" in found and chosen_column("event", options) is None:
-        vague = simplify(table.columns[found["event"]]) in ("type", "action")
-        if vague and not _holds_events(table.sample(found["event"]), options):
-            del found["event"]
+    if chosen_column("event", options) is None:
+        _find_events(table, found, options)
+    _drop_needless_order(table, found, options)
     if "bought" in found and chosen_column("bought", options) is None:
         sample = table.sample(found["bought"])
         if "item" in found and not any(value.lower() in LABELS for value in sample):
@@ -116,8 +145,47 @@ def _drop_lookalikes(table: Table, found: dict[str, int], options: ReadOptions) 
             del found["date"]
 
 
+def _find_events(table: Table, found: dict[str, int], options: ReadOptions) -> None:
+    """Missing the column of events, whatever its name, would make clicks of the purchases."""
+    if "event" in found:
+        vague = simplify(table.columns[found["event"]]) in ("type", "action")
+        if not vague or _holds_events(table.sample(found["event"]), options):
+            return
+        del found["event"]
+    for column in _unclaimed(table, found):
+        sample = table.sample(column)
+        if _holds_events(sample, options) and _known_share(sample, options) > 0.5:
+            found["event"] = column
+            return
+
+
+def _drop_needless_order(table: Table, found: dict[str, int], options: ReadOptions) -> None:
+    """A usual name is taken for `elapsed` only beside dates alone, and for `step` with numbers."""
+    for role in found.keys() & {"elapsed", "step"}:
+        sample = table.sample(found[role])
+        numbers = sample and all(re.fullmatch(r"\d+(\.0)?", value) for value in sample)
+        if not numbers and chosen_column(role, options) is None:
+            del found[role]
+    if "elapsed" in found and "time" not in found:
+        found["step"] = found.pop("elapsed")  # Without a date, it tells only the order.
+    elif "elapsed" in found and chosen_column("elapsed", options) is None:
+        date_alone = rf"({DATE}|\d{{8}})([ T]00:00:00.*)?"
+        if not all(re.fullmatch(date_alone, value) for value in table.sample(found["time"])):
+            del found["elapsed"]
+
+
 def _holds_events(sample: list[str], options: ReadOptions) -> bool:
-    return any(event_meaning(value, options) in (CLICK, PURCHASE) for value in set(sample))
+    meanings = {event_meaning(value, options) for value in set(sample)}
+    return bool(meanings & {CLICK, PURCHASE}) or meanings == {IGNORED}
+
+
+def _known_share(sample: list[str], options: ReadOptions) -> float:
+    known = {value for value in set(sample) if event_meaning(value, options) is not None}
+    return sum(value in known for value in sample) / len(sample)
+
+
+def _unclaimed(table: Table, found: dict[str, int]) -> list[int]:
+    return [column for column in range(len(table.columns)) if column not in found.values()]
 
 
 def _refuse_unnamed_extras(table: Table, options: ReadOptions) -> None:
@@ -133,14 +201,22 @@ def _refuse_unnamed_extras(table: Table, options: ReadOptions) -> None:
     )
 
 
-def _refuse_unclaimed_times(table: Table, found: dict[str, int]) -> None:
-    """Going by the order of the rows would be wrong if the times are there under another name."""
-    for column, name in enumerate(table.columns):
-        if column in found.values() or not (sample := table.sample(column)):
-            continue
-        if looks_like_dates(sample) or re.search(r"(?i)time_?stamp", name):
-            raise InputError(
-                f"{table.name} has no column with a usual name for the time, but {quote(name)} "
-                f"holds {quote(sample[0])}. Use it with --column time={column + 1}, or go by the "
-                "order of the rows with --column time=none."
-            )
+def _unclaimed_times(table: Table, found: dict[str, int]) -> list[int]:
+    """The other columns that hold times. Long numbers under a name such as `user_id` are none."""
+    columns = []
+    for column in _unclaimed(table, found):
+        name, sample = simplify(table.columns[column]), table.sample(column)
+        is_code = re.search("(id|code|key|number|user|visitor|phone|ean|sku)$", name)
+        if (sample and "timestamp" in name) or (
+            looks_like_dates(sample) if is_code else looks_like_times(sample)
+        ):
+            columns.append(column)
+    return columns
+
+
+def _ask_for_time(table: Table, column: int, role: str, otherwise: str) -> InputError:
+    return InputError(
+        f"{table.name} has no column with a usual name for the time, but "
+        f"{quote(table.columns[column])} holds {quote(table.sample(column)[0])}. Use it with "
+        f"--column {role}={column + 1}, or {otherwise} with --column {role}=none."
+    )

@@ -1,4 +1,4 @@
-"""Columns of node features and labels: numbers however they are written, and text."""
+"""Columns of node features: numbers however they are written, and text."""
 
 import re
 import unicodedata
@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pyg_gnn.io.ids import id_text, integer_type, without_point_zero
 from pyg_gnn.io.limits import MAX_FEATURE_MAGNITUDE
 from pyg_gnn.io.table import Cells, Table, cast, is_text, mask, matches, quote, used_bytes
 from pyg_gnn.io.text_table import TextTable
@@ -23,8 +22,11 @@ NOTATIONS = {  # the numbers that each decimal mark allows, and its mark between
     "point": (rf"[-+]?((\d+|[1-9]\d?\d?(,\d\d\d?)*,\d\d\d)(\.\d*)?|\.\d+){EXPONENT}", ","),
     "comma": (rf"[-+]?((\d+|[1-9]\d?\d?(\.\d\d\d)+)(,\d*)?|,\d+){EXPONENT}", "."),
 }
-# A plain space is not among these: it parts the words of a text, and words may be numbers.
+# A plain space is not among these: it also parts the words of a text, and words may be numbers.
 THOUSANDS_GAP = r"[\x{a0}\x{2009}\x{202f}\x{2019}'](\d\d\d)"
+SPACED_THOUSANDS = r"\p{Sc}? ?[-+]?(\d{1,3}|[1-9]\d?\d?( \d\d\d){1,4})([.,]\d+)? ?[\p{Sc}%]?"
+NUMBER = rf"[-+]?(\d+\.?\d*|\.\d+){EXPONENT}"
+VECTOR = rf"[\[({{]?\s*({NUMBER}|nan)([\s,]+({NUMBER}|nan))*[\s,]*[\])}}]?"
 RESPELLINGS = (
     (r"(?i)^true$", "1"),
     (r"(?i)^false$", "0"),
@@ -60,16 +62,26 @@ def plain_numbers(cells: Cells, decimal: str | None) -> pa.Array | None:
     return _finite(values, cells)
 
 
+def parts_of(cells: Cells, decimal: str | None, *, as_text: bool) -> dict[str, pa.Array]:
+    """A whole column that is not plain, by name. One of vectors gives a part for each position."""
+    name = cells.table.columns[cells.column]
+    cells = cells if as_text else _written_vectors(cells)
+    if is_list(cells.values) and not is_text(cells.values.values):
+        return {f"{name}[{k}]": part for k, part in enumerate(vector_parts(cells))}
+    return {name: clean_text(cells) if as_text else numbers_or_text(cells, decimal)}
+
+
 def numbers_or_text(cells: Cells, decimal: str | None) -> pa.Array:
     """A whole column that is not plain: floats if it holds numbers as people write them."""
     text = clean_text(cells)
-    head = text.drop_null()[:1000]
+    spelled = _as_digits(text)
+    head = spelled.drop_null()[:1000]
     if (
         len(head)
         and matches(head, rf"{MISSING_NUMBER}|true|false|[^\pL]*(e[-+]?\d+)?").mean() < 0.5
     ):
         return text
-    spelled = pc.utf8_normalize(pc.replace_substring_regex(text, THOUSANDS_GAP, r"\1"), "NFKC")
+    spelled = pc.utf8_normalize(pc.replace_substring_regex(spelled, THOUSANDS_GAP, r"\1"), "NFKC")
     for pattern, replacement in RESPELLINGS:
         spelled = pc.replace_substring_regex(spelled, pattern, replacement)
     filled = mask(text.is_valid()) & ~matches(text, MISSING_NUMBER)
@@ -134,34 +146,6 @@ def clean_text(cells: Cells) -> pa.LargeStringArray:
     return pc.replace_with_mask(text, pa.array(accented), pa.array(composed, text.type))
 
 
-def class_labels(cells: Cells) -> pa.LargeStringArray:
-    """Class names, null for a node without one."""
-    labels = clean_text(replace(cells, values=id_text(cells, required=False)))
-    classes = labels.unique().drop_null()
-    missing = matches(classes, MISSING)
-    if (~missing).any() and matches(classes.filter(~missing), "[A-Z]{2,5}").all():
-        missing &= ~matches(classes, "NA")  # Beside EU and APAC, it is North America.
-    labels = pc.if_else(pc.is_in(labels, classes.filter(missing)), None, labels)
-    spellings: dict[str, str] = {}
-    for name in classes.filter(~missing).to_pylist():
-        folded = re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", name).casefold())
-        other = spellings.setdefault(folded, name)
-        if other != name and (len(folded) > 2 or folded.isdecimal()):
-            cells.refuse(
-                pc.equal(labels, name),
-                f"is another spelling of the class {quote(other)}. Spell them alike, or give "
-                "them clearly different names.",
-            )
-    return without_point_zero(labels)
-
-
-def label_type(cells: Cells) -> str | None:
-    """The labels' integer type. pandas holds integers with gaps as floats."""
-    if not pa.types.is_floating(cells.values.type):
-        return integer_type(cells.values.type)
-    return None if (cells.values.to_numpy(zero_copy_only=False) % 1 > 0).any() else "int64"
-
-
 def is_list(values: pa.Array) -> bool:
     return isinstance(values, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
 
@@ -173,6 +157,45 @@ def vector_parts(cells: Cells) -> list[pa.Array]:
     cells.refuse(pc.not_equal(lengths, width), f"is not of length {width} like the first. Pad it.")
     parts = (replace(cells, values=pc.list_element(cells.values, k)) for k in range(width))
     return [clean_text(p) if (v := plain_numbers(p, None)) is None else v for p in parts]
+
+
+def _all_are(text: pa.Array, pattern: str) -> bool:
+    """Whether every value that is there matches. The first ones spare most columns the pass."""
+    values = text.drop_null()
+    wanted = f"(?:{pattern})|{MISSING_NUMBER}"
+    return all(matches(part, wanted).all() for part in (values[:100], values[100:]))
+
+
+def _as_digits(text: pa.Array) -> pa.Array:
+    """Respell what is a number only if the whole column is written so: yes, 12 kg and 1 200."""
+    if _all_are(text, "(?i)yes|no|true|false"):
+        return pc.replace_substring_regex(
+            pc.replace_substring_regex(text, "(?i)^yes$", "1"), "(?i)^no$", "0"
+        )
+    first = "".join(text.drop_null()[:1].to_pylist())
+    unit = re.fullmatch(r"[-+]?[\d ,.]*\d( [^\W\d]{1,4})", first)
+    if unit and _all_are(text, rf"[-+]?[\d ,.]*\d{unit[1]}"):
+        text = pc.replace_substring(text, unit[1], "")
+    # Three or more codes of three digits each, such as 101 202 303, may as well be words.
+    if _all_are(text, SPACED_THOUSANDS) and not _all_are(text, r"\d{3}( \d{3})*"):
+        return pc.replace_substring(text, " ", "")
+    if _all_are(text, r"[1-9]\d\d( \d{3})?"):
+        return pc.replace_substring(text, " ", "")
+    return text
+
+
+def _written_vectors(cells: Cells) -> Cells:
+    """Text such as `[0.1, -0.2]` as lists. Whole numbers in lists of any length are words."""
+    if not is_text(cells.values) or not _all_are(text := cells.text(), VECTOR):
+        return cells
+    text = pc.if_else(matches(text, MISSING_NUMBER), None, text)
+    lists = pc.split_pattern_regex(pc.utf8_trim(text, "[](){}, \t\n"), r"[\s,]+")
+    lengths = pc.list_value_length(lists).drop_null().to_numpy()
+    bracketed = matches(text, r"(?s)[\[{].*|\(.*[ ,].* .*|\(.*, .*").any()
+    fractions = matches(text, r"(?s).*\..*\s.*\..*").any()
+    if not (bracketed or fractions) or (np.ptp(lengths) and b"." not in used_bytes(text)):
+        return cells
+    return replace(cells, values=lists.cast(pa.list_(pa.float64())))
 
 
 def _parse_plain(text: pa.Array, decimal: str | None) -> pa.Array | None:

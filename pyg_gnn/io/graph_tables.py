@@ -1,35 +1,42 @@
 """Tables of nodes and edges."""
 
-import re
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
-from pyg_gnn.io import features
-from pyg_gnn.io.ids import IdColumn, id_text, integer_type, without_point_zero
+from pyg_gnn.io import features, graph_columns, labels
+from pyg_gnn.io.files import Source
+from pyg_gnn.io.graph_columns import ENDS, ROW_COUNTER, UNNAMED, share_among
+from pyg_gnn.io.ids import NO_IDS, IdColumn, id_text, integer_type, without_point_zero
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
-from pyg_gnn.io.roles import (
-    USUAL_NAMES,
-    chosen_column,
-    describe_columns,
-    find_columns,
-    require,
-    simplify,
-)
-from pyg_gnn.io.sources import Source, open_table
-from pyg_gnn.io.table import Cells, Table, is_text, quote
+from pyg_gnn.io.roles import describe_columns, find_columns, simplify
+from pyg_gnn.io.sources import open_table
+from pyg_gnn.io.table import TEXT, Cells, Table, is_text, quote, quote_some
 from pyg_gnn.progress import working
 
-ROW_NUMBERS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # what pandas calls its index
+Columns = dict[str, pa.Array | pa.ChunkedArray]
+
+_ENOUGH_ROWS = 20  # to know a row counter by its values
+
+
+class TrainedColumns(NamedTuple):
+    """The features of the model that a table is read for. They are read as in its training."""
+
+    numbers: Collection[str] = ()
+    texts: Collection[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Located:
-    notes: dict[str, int]  # what was read and what was left out
+    check: DataCheck
     id_type: str | None  # for `as_given`
     _table: Table = field(repr=False)
     _roles: dict[str, int] = field(repr=False)
@@ -42,7 +49,7 @@ class _Located:
     def error(self, row: int, column: str, value: object, problem: str) -> InputError:
         """An error that reads "FILE, row N, column C: VALUE `problem`".
 
-        `row` is a position in this table's arrays, and `column` a role or a feature's name.
+        `row` is a position among the rows that were read, and `column` a role or a feature's name.
         """
         if column in self._roles:
             column = self._table.columns[self._roles[column]]
@@ -69,32 +76,35 @@ class EdgeTable(_Located):
     target: np.ndarray  # [E]
 
 
-def read_edges(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> EdgeTable:
+def read_edges(
+    source: Source, options: ReadOptions = DEFAULT_OPTIONS, node_ids: pa.Array | None = None
+) -> EdgeTable:
     """Read an edge list. A table with a header and no rows is a graph without edges."""
-    table = open_table(source, "edges", ("source", "target"), options)
-    roles = find_columns(table, ("source", "target"), options)
-    free = [c for c, n in enumerate(table.columns) if not ROW_NUMBERS.fullmatch(n)]
-    if len(free) == 2 or not table.has_header:
-        _refuse_nodes_as_edges(table, options)
-        free = [column for column in free if column not in roles.values()]
-        roles.update(zip([r for r in ("source", "target") if r not in roles], free, strict=False))
-    require(table, roles, "source", "target")
-    ends = IdColumn()
-    for chunk in table.chunks([roles["source"], roles["target"]]):
-        for cells in chunk:
-            ends.add(cells)
-    with working("Numbering the nodes"):
-        ids, codes = ends.finish()
-    sizes = np.repeat([len(rows) for rows in table.rows], 2).astype(np.int64)
-    pieces = np.split(codes, sizes.cumsum())  # a chunk's sources, its targets, the next chunk's...
-    starts, stops = np.concatenate(pieces[0::2]), np.concatenate([codes[:0], *pieces[1::2]])
+    table = open_table(source, "edges", ENDS, options)
+    if node_ids is not None and graph_columns.has_other_header(table, options, node_ids):
+        return read_edges(source, replace(options, header=not table.has_header), node_ids)
+    roles = graph_columns.edge_columns(table, options, node_ids)
+    ids, id_type, starts, stops = _read_ends(table, roles)
+    if table.has_header and graph_columns.has_other_header(table, options, ids):
+        return read_edges(source, replace(options, header=False), node_ids)
+    if node_ids is not None and _count_from_zero(node_ids, table.matrix_size):
+        ids = pc.subtract(ids.cast(pa.int64()), 1).cast(TEXT)
+    if names := graph_columns.kinds_of_ends(table, roles):
+        _refuse_two_kinds(table, names, ids, starts, stops)
     table.note_unused(roles.values())
+    check = _check(table, "edges", roles)
+    guessed = options.header_of("edges") is None and not find_columns(table, ENDS, options)
+    if guessed and table.has_header and table.delimiter and node_ids is None:
+        check.attention.append(
+            f"The edges' first row, {quote_some(table.columns)}, was taken for a header. If it is "
+            "an edge, pass --set read.header.edges=false."
+        )
     return EdgeTable(
         ids=ids,
-        id_type=ends.integer_type,
+        id_type=id_type,
         source=starts,
         target=stops,
-        notes=_notes(table, "edges"),
+        check=check,
         _table=table,
         _roles=roles,
     )
@@ -104,105 +114,134 @@ def read_nodes(
     source: Source,
     options: ReadOptions = DEFAULT_OPTIONS,
     *,
-    text_columns: Collection[str] | None = None,
+    trained: TrainedColumns | None = None,
+    edge_ids: Callable[[], pa.Array] = lambda: NO_IDS,
 ) -> NodeTable:
-    """Read nodes.
+    """Read nodes. `edge_ids` is called if only the edges can tell which column is the id."""
+    table, used = open_table(source, "nodes", ("id", "label"), options), trained or TrainedColumns()
+    roles = graph_columns.node_columns(table, options, edge_ids, [*used.numbers, *used.texts])
+    needed = {simplify(name) for name in (*used.numbers, *used.texts, *options.trusted_columns)}
+    columns, unnamed = _feature_columns(table, roles, options, needed, strict=trained is None)
+    hinted = {simplify(name) for name in (*used.texts, *options.text_columns)}
+    as_text = {column for column in columns if simplify(table.columns[column]) in hinted}
+    decimal = options.decimal or features.guess_decimal_mark(table)
+    numbers, raw = _read_columns(
+        table, [*roles.values(), *columns], {*roles.values(), *as_text}, decimal
+    )
+    check, id_cells = _check(table, "nodes", roles), raw[roles["id"]]
+    check.count(
+        "nodes: columns without a name left out", sum(bool(table.sample(c)) for c in unnamed)
+    )
+    found: Columns = {}
+    dates, counters = [], []
+    for column in columns:
+        name = table.columns[column]
+        if column in numbers:
+            if simplify(name) not in needed and _counts_rows(name, numbers[column]):
+                counters.append(name)
+            else:
+                found[name] = numbers[column]
+        elif column not in as_text and features.holds_dates(raw[column]):
+            found[name] = features.days_since_1970(raw.pop(column), options.date_order)
+            dates.append(name)
+        else:
+            found |= features.parts_of(raw.pop(column), decimal, as_text=column in as_text)
+    if counters and trained is None:
+        check.attention.append(
+            f"Columns that only number the rows are left out: {quote_some(counters)}. In a sorted "
+            "table they would give the labels away."
+        )
+    found |= _emptied(used, options, len(id_cells.values))
+    label_cells = raw.get(roles.get("label", -1))
+    nodes = NodeTable(
+        ids=without_point_zero(id_text(id_cells)),
+        id_type=integer_type(id_cells.values.type),
+        labels=labels.class_labels(label_cells, options.unlabelled, check) if label_cells else None,
+        label_type=labels.label_type(label_cells) if label_cells else None,
+        features=pa.table(found),
+        date_names=dates,
+        check=check,
+        _table=table,
+        _roles=roles,
+    )
+    return _each_once(nodes, id_cells)
 
-    For a trained model, give its `text_columns`. They stay text even if all their values look like
-    numbers, and the columns that its training ignored need not be there.
-    """
-    table = open_table(source, "nodes", ("id", "label"), options)
-    roles = _node_roles(table, options)
-    others = [column for column in range(len(table.columns)) if column not in roles.values()]
-    columns = [column for column in others if not ROW_NUMBERS.fullmatch(table.columns[column])]
+
+def _feature_columns(
+    table: Table, roles: dict[str, int], options: ReadOptions, needed: set[str], *, strict: bool
+) -> tuple[list[int], list[int]]:
+    """The columns to read as features, and those without a name."""
+    names = {c: name for c, name in enumerate(table.columns) if c not in roles.values()}
+    unnamed = [c for c, n in names.items() if UNNAMED.fullmatch(n) and simplify(n) not in needed]
     ignored = {simplify(name) for name in options.ignored_columns}
-    if text_columns is None and (
-        unknown := ignored - {simplify(table.columns[c]) for c in columns}
-    ):
+    if strict and (unknown := ignored - set(map(simplify, names.values()))):
         raise InputError(
             f"{table.name} has no feature {quote(min(unknown))} to ignore. "
             f"{describe_columns(table)} Correct read.ignored_columns."
         )
-    unnamed = set(others) - set(columns)
-    columns = [column for column in columns if simplify(table.columns[column]) not in ignored]
-    names = Counter(table.columns[column] for column in columns)
-    if twins := [name for name, count in names.items() if count > 1]:
+    for column in unnamed:
+        del names[column]
+    names = {column: name for column, name in names.items() if simplify(name) not in ignored}
+    if twins := [name for name, count in Counter(names.values()).items() if count > 1]:
         raise InputError(f"{table.name} has two columns called {quote(twins[0])}. Rename one.")
-    hinted = {simplify(name) for name in (*(text_columns or ()), *options.text_columns)}
-    as_text = {column for column in columns if simplify(table.columns[column]) in hinted}
-    decimal = options.decimal or features.guess_decimal_mark(table)
-
-    numbers, raw = _read_columns(
-        table, [*roles.values(), *columns], {*roles.values(), *as_text}, decimal
-    )
-    ids = without_point_zero(id_text(raw[roles["id"]]))
-    _refuse_duplicates(ids, raw[roles["id"]])
-    found: dict[str, pa.Array | pa.ChunkedArray] = {}
-    dates = []
-    for column in columns:
-        name = table.columns[column]
-        if column in numbers:
-            found[name] = numbers[column]
-            continue
-        cells = raw.pop(column)
-        if features.is_list(cells.values) and not is_text(cells.values.values):
-            found |= {f"{name}[{k}]": part for k, part in enumerate(features.vector_parts(cells))}
-        elif column in as_text:
-            found[name] = features.clean_text(cells)
-        elif features.holds_dates(cells):
-            found[name] = features.days_since_1970(cells, options.date_order)
-            dates.append(name)
-        else:
-            found[name] = features.numbers_or_text(cells, decimal)
-    table.notes["columns without a name left out"] = sum(
-        bool(table.sample(column)) for column in unnamed
-    )
-    labels = raw.get(roles.get("label", -1))
-    return NodeTable(
-        ids=ids,
-        id_type=integer_type(raw[roles["id"]].values.type),
-        labels=None if labels is None else features.class_labels(labels),
-        label_type=None if labels is None else features.label_type(labels),
-        features=pa.table(found),
-        date_names=dates,
-        notes=_notes(table, "nodes"),
-        _table=table,
-        _roles=roles,
-    )
+    return list(names), unnamed
 
 
-def _node_roles(table: Table, options: ReadOptions) -> dict[str, int]:
-    roles = find_columns(table, ("id", "label"), options, optional=("label",))
-    if "label" in roles and chosen_column("label", options) is None:
-        names = [simplify(name) for name in table.columns]
-        if names[roles["label"]] == "y" and "x" in names:  # a coordinate
-            del roles["label"]
-        elif rivals := [
-            n
-            for n in USUAL_NAMES["label"].split()
-            if n != "y" and simplify(n) in names and simplify(n) != names[roles["label"]]
-        ]:
-            raise InputError(
-                f"{table.name}: both {table.columns[roles['label']]!r} and {rivals[0]!r} look like "
-                "labels, and the one that is not would be a feature. Remove it if it gives the "
-                "answer away; if not, name the label with --column label=NAME."
-            )
-    if "id" not in roles and table.columns:
-        if len(find_columns(table, ("source", "target"), DEFAULT_OPTIONS)) == 2:
-            raise InputError(f"{table.name} looks like edges. Are --nodes and --edges swapped?")
-        first = table.columns[0]
-        names_nodes = re.search(r"(?i)(^|[^a-z])(id|name|key)$|(?-i:[a-z]I[dD]$)", first)
-        if 0 not in roles.values() and (
-            names_nodes or ROW_NUMBERS.fullmatch(first) or not table.has_header
-        ):
-            roles["id"] = 0
-    require(table, roles, "id")
-    last = len(table.columns) - 1
-    if not table.has_header and chosen_column("label", options) is None and last != roles["id"]:
-        sample = table.sample(last)  # As in Cora, a last column of words is the class.
-        if sample and all(re.match(r"[^\W\d]", value) for value in sample):
-            roles["label"] = last
-    return roles
+def _emptied(trained: TrainedColumns, options: ReadOptions, size: int) -> Columns:
+    """A trained model does without an ignored column as if all its values were missing."""
+    ignored = {simplify(name) for name in options.ignored_columns}
+    return {
+        name: pa.nulls(size, kind)
+        for names, kind in ((trained.numbers, pa.float32()), (trained.texts, TEXT))
+        for name in (names if ignored else ())
+        if simplify(name.partition("[")[0]) in ignored
+    }
+
+
+def _counts_rows(name: str, column: pa.ChunkedArray) -> bool:
+    """An `index` of prices has fractions, and an `x` is a counter only if it counts, as in R."""
+    if not ROW_COUNTER.fullmatch(name):
+        return False
+    values = column.to_numpy()
+    if name.lower() == "x":
+        return len(values) >= _ENOUGH_ROWS and np.array_equal(values, np.arange(len(values)) + 1)
+    return not (values % 1).any() and len(np.unique(values)) >= min(len(values), _ENOUGH_ROWS)
+
+
+def _read_ends(
+    table: Table, roles: dict[str, int]
+) -> tuple[pa.LargeStringArray, str | None, np.ndarray, np.ndarray]:
+    ends = IdColumn()
+    for chunk in table.chunks([roles["source"], roles["target"]]):
+        for cells in chunk:
+            ends.add(cells)
+    with working("Numbering the nodes"):
+        ids, codes = ends.finish()
+    sizes = np.repeat([len(rows) for rows in table.rows], 2).astype(np.int64)
+    pieces = np.split(codes, sizes.cumsum())  # a chunk's sources, its targets, the next chunk's...
+    starts, stops = np.concatenate(pieces[0::2]), np.concatenate([codes[:0], *pieces[1::2]])
+    return ids, ends.integer_type, starts, stops
+
+
+def _count_from_zero(node_ids: pa.Array, matrix_size: int | None) -> bool:
+    """Whether the nodes are a matrix's rows as a program numbers them, and not as its file does."""
+    if matrix_size is None:
+        return False
+    return share_among(["0"], node_ids) > share_among([str(matrix_size)], node_ids)
+
+
+def _refuse_two_kinds(
+    table: Table, names: tuple[str, str], ids: pa.Array, starts: np.ndarray, stops: np.ndarray
+) -> None:
+    """Ids that no two kinds can share, such as `u7` and `p7`, make a sound graph as they are."""
+    in_both = np.bincount(starts, minlength=len(ids)) * np.bincount(stops, minlength=len(ids))
+    if in_both.any():
+        raise InputError(
+            f"{table.name} links {quote(names[0])} to {quote(names[1])}, which are two kinds of "
+            f"node, and both have the id {quote(ids[int(in_both.argmax())])}. A graph has one kind "
+            "so far: give each kind's ids a prefix, in both tables. If they are of one kind, call "
+            "the columns source and target."
+        )
 
 
 def _read_columns(
@@ -210,7 +249,7 @@ def _read_columns(
 ) -> tuple[dict[int, pa.ChunkedArray], dict[int, Cells]]:
     """Plain numbers are converted chunk by chunk. Other columns come back whole, as they are."""
     numbers: dict[int, list[pa.Array]] = {c: [] for c in columns if c not in as_text}
-    raw: dict[int, list[pa.Array]] = {c: [] for c in as_text}
+    raw: dict[int, list[Cells]] = {c: [] for c in as_text}
     for chunk in table.chunks(columns):
         for cells in chunk:
             if cells.column in numbers:
@@ -220,7 +259,7 @@ def _read_columns(
                 elif not numbers.pop(cells.column):
                     raw[cells.column] = []
             if cells.column in raw:
-                raw[cells.column].append(cells.values)
+                raw[cells.column].append(cells)
     table.require_rows()
     if late := set(columns) - numbers.keys() - raw.keys():  # Their first rows are gone as text.
         as_text = raw.keys() | late
@@ -230,33 +269,53 @@ def _read_columns(
         [np.r_[r.start : r.stop] if isinstance(r, range) else r for r in table.rows]
     )
     return (
-        {column: pa.chunked_array(chunks) for column, chunks in numbers.items()},
+        {column: _chunked(chunks) for column, chunks in numbers.items()},
         {column: Cells(_joined(chunks), table, column, rows) for column, chunks in raw.items()},
     )
 
 
-def _joined(chunks: list[pa.Array]) -> pa.Array:
-    return pa.concat_arrays([c.cast(pa.large_string()) if is_text(c) else c for c in chunks])
+def _chunked(chunks: list[pa.Array]) -> pa.ChunkedArray:
+    alike = all(chunk.type == chunks[0].type for chunk in chunks[1:])
+    return pa.chunked_array(chunks if alike else [chunk.cast(pa.float64()) for chunk in chunks])
 
 
-def _refuse_duplicates(ids: pa.Array, cells: Cells) -> None:
-    codes = ids.dictionary_encode().indices.to_numpy()
-    if codes[-1] != len(ids) - 1:  # Codes count up until an id comes again.
-        repeat = int((codes != np.arange(len(ids))).argmax())
+def _joined(chunks: list[Cells]) -> pa.Array:
+    """Files of several formats may give a column in several types."""
+    if any(cells.values.type != chunks[0].values.type for cells in chunks):
+        return pa.concat_arrays([cells.text() for cells in chunks])
+    return pa.concat_arrays(
+        [c.values.cast(TEXT) if is_text(c.values) else c.values for c in chunks]
+    )
+
+
+def _each_once(nodes: NodeTable, cells: Cells) -> NodeTable:
+    """Drop the rows that repeat an earlier one, and refuse an id whose rows differ."""
+    codes = nodes.ids.dictionary_encode().indices.to_numpy()
+    if codes[-1] == len(codes) - 1:  # Codes count up until an id comes again.
+        return nodes
+    firsts = np.unique(codes, return_index=True)[1]
+    repeats = np.delete(np.arange(len(codes)), firsts)
+    originals, differs = firsts[codes[repeats]], np.zeros(len(repeats), bool)
+    for column in (*nodes.features.columns, *([] if nodes.labels is None else [nodes.labels])):
+        now, then = (np.asarray(column.take(rows)) for rows in (repeats, originals))
+        differs |= (now != then) & ~(pd.isna(now) & pd.isna(then))
+    if differs.any():
+        earlier = cells.table.place(int(cells.rows[originals[differs.argmax()]]))
         raise cells.error(
-            repeat,
-            f"is a duplicate of the id in row {cells.rows[codes[repeat]]}. Keep one row for each "
-            "node, or name another column with --column id=NAME.",
+            repeats[differs.argmax()],
+            f"is a duplicate of the id in {earlier.removeprefix(f'{cells.table.name}, ')}, with "
+            "other values. Keep one row for each node, or name another column with "
+            "--column id=NAME.",
         )
+    nodes.check.count("repeated node rows left out", len(repeats), of=len(codes))
+    return replace(
+        nodes,
+        ids=nodes.ids.take(firsts),
+        labels=None if nodes.labels is None else nodes.labels.take(firsts),
+        features=nodes.features.take(firsts) if nodes.features.num_columns else nodes.features,
+    )
 
 
-def _refuse_nodes_as_edges(table: Table, options: ReadOptions) -> None:
-    if {"id", "label"} <= find_columns(table, ("id", "label"), DEFAULT_OPTIONS).keys() and not (
-        options.columns.keys() & {"source", "target"}
-    ):
-        raise InputError(f"{table.name} looks like nodes. Are --nodes and --edges swapped?")
-
-
-def _notes(table: Table, kind: str) -> dict[str, int]:
+def _check(table: Table, kind: str, roles: dict[str, int]) -> DataCheck:
     del table.notes["rows read"]  # the graph counts its nodes and edge rows itself
-    return {f"{kind}: {label}": count for label, count in table.notes.items() if count > 0}
+    return table.check(kind, roles)

@@ -20,11 +20,15 @@ from pyg_gnn.io.table import (
 )
 
 NO_IDS = pa.array([], TEXT)
+_NOTHING = ("null", "none", "nan", "nil", "undefined", "(not set)", "(none)", "n/a", "<na>", "\\n")
+# What exports write in place of a missing id. Names such as Nan and Nil stay ids.
+PLACEHOLDERS = pa.array([*_NOTHING, *map(str.upper, _NOTHING), "Null", "None", "NaN", "#N/A"], TEXT)
 FEW = 100  # Up to here the number of Arrow calls is the cost, not the number of values.
 MANY = 2_000_000  # From here the waits for memory are the cost, and worth a compiled kernel.
-WHOLE_WITH_POINT = r"-?\d+\.0"
+WHOLE = r"-?\d+"
+FRACTION = rf"{WHOLE}\.\d*[1-9]\d*"
 ROUNDED = r"\d([.,]\d+)?[eE]\+\d\d"
-SPREADSHEET_ERROR = r"#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM|NULL)!)"
+SPREADSHEET_ERROR = r"#(NAME\?|(DIV/0|REF|VALUE|NUM|NULL)!)"
 
 Codes = np.ndarray  # int32 positions in an array of ids, -1 for an empty cell
 
@@ -85,18 +89,29 @@ def id_text(cells: Cells, *, required: bool = True) -> pa.LargeStringArray:
         if b"+" in content:
             problem = "is an id in exponent notation, which loses digits. Export ids as text."
             cells.refuse(matches(text, ROUNDED), problem)
-        if required and b"#" in content:
+        if b"#" in content:
             problem = "is a spreadsheet's error, expected an id. Mend the formula behind it."
-            cells.refuse(matches(text, SPREADSHEET_ERROR), problem)
+            # #N/A is a value that was not found, which is missing as an empty cell is.
+            cells.refuse(matches(text, SPREADSHEET_ERROR + "|#N/A" * required), problem)
     return text
 
 
 def without_point_zero(ids: pa.LargeStringArray) -> pa.LargeStringArray:
-    """Undo 7 becoming 7.0 in a column of floats. Among other spellings, 7.0 is an id as any."""
-    filled = ids.drop_null() if ids.null_count else ids
-    if not len(filled) or not filled[0].as_py().endswith(".0"):
+    """Undo 7 becoming 7.0 in a float. Beside an id such as 7.5, 7.0 is an id as any."""
+    if b".0" not in used_bytes(ids) or matches(ids, FRACTION).any():
         return ids
-    return pc.utf8_slice_codeunits(ids, 0, -2) if matches(filled, WHOLE_WITH_POINT).all() else ids
+    return pc.replace_substring_regex(ids, rf"^({WHOLE})\.0+$", r"\1")
+
+
+def compact(ids: pa.LargeStringArray, codes: Codes) -> tuple[pa.LargeStringArray, Codes]:
+    """The `ids` that `codes` name, in the same order, and the codes among those."""
+    used = np.zeros(len(ids) + 1, bool)  # the last stands for -1
+    used[codes] = True
+    if used[:-1].all():
+        return ids, codes
+    rank = np.cumsum(used, dtype=np.int32) - 1
+    rank[-1] = -1
+    return ids.filter(used[:-1]), rank[codes]
 
 
 def integer_type(kind: pa.DataType) -> str | None:
@@ -208,10 +223,13 @@ def _encode_text(chunks: list[np.ndarray | pa.DictionaryArray]) -> tuple[pa.Arra
         del places
     elif len(encoded) > 1:
         encoded = pa.chunked_array(encoded).unify_dictionaries().chunks
-    ids = without_point_zero(encoded[0].dictionary)
+    spellings = encoded[0].dictionary
     indices = [(c.indices.fill_null(-1) if c.null_count else c.indices).to_numpy() for c in encoded]
     del encoded
     codes = np.concatenate(indices)
+    if (ids := without_point_zero(spellings)) is not spellings:  # 7 and 7.0 are now one
+        merged = ids.dictionary_encode()
+        ids, codes = merged.dictionary, np.append(merged.indices, np.int32(-1))[codes]
     if len(ids) <= 1:
         return ids, codes
     ids, order = _by_length_then_text(ids)

@@ -31,26 +31,25 @@ class Layout:
     sample: list[Row]
 
 
-def detect_layout(lines: list[str], count_names: Callable[[Row], int]) -> Layout:
-    """`count_names` says how many cells of a row are names of the columns that are sought."""
-    parsed = {delimiter: _parse(lines, delimiter) for delimiter in DELIMITERS}
+def detect_layout(
+    lines: list[str],
+    count_names: Callable[[Row], int],
+    *,
+    delimiter: str | None = None,
+    has_header: bool | None = None,
+) -> Layout:
+    """`count_names` says how many cells of a row are names of the columns that are sought.
 
-    def merit(delimiter: str) -> tuple[int, int, int]:
-        rows = list(parsed[delimiter][0].values())
-        width, agreeing = _usual_width(rows)
-        names = max(map(count_names, rows[: MAX_TITLE_ROWS + 1]), default=0)
-        return names, agreeing if width > 1 else 0, width
-
-    delimiter = max(DELIMITERS, key=merit)
-    if not any(merit(delimiter)[:2]):
-        parsed[" "] = _parse([line.strip() + "\n" for line in lines], " ")
-        delimiter = " " if _usual_width(list(parsed[" "][0].values()))[0] > 1 else ","
-    filled, line_ends = parsed[delimiter]
+    `delimiter` and `has_header` are guessed unless they are given.
+    """
+    delimiter = delimiter or _guess_delimiter(lines, count_names)
+    filled, line_ends = _parse(lines, delimiter)
     numbers, rows = list(filled), list(filled.values())
     if not rows:
         numbers, rows = [0], [[""]]
 
-    start, has_header = _find_start(rows, count_names)
+    start, guess = _find_start(rows, count_names)
+    has_header = guess if has_header is None else has_header
     body = rows[start + has_header :]
     header = rows[start] if has_header else None
     width = _width_under(header, body) if header else _usual_width(body)[0]
@@ -73,9 +72,23 @@ def split_rows(lines: Iterable[str], delimiter: str) -> Any:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
+def _guess_delimiter(lines: list[str], count_names: Callable[[Row], int]) -> str:
+    def merit(delimiter: str) -> tuple[int, int, int]:
+        rows = list(_parse(lines, delimiter)[0].values())
+        width, agreeing = _usual_width(rows)
+        names = max(map(count_names, rows[: MAX_TITLE_ROWS + 1]), default=0)
+        return names, agreeing if width > 1 else 0, width
+
+    merits = {delimiter: merit(delimiter) for delimiter in DELIMITERS}
+    best = max(merits, key=merits.__getitem__)
+    if any(merits[best][:2]):
+        return best
+    return " " if _usual_width(list(_parse(lines, " ")[0].values()))[0] > 1 else ","
+
+
 def _parse(lines: list[str], delimiter: str) -> tuple[dict[int, Row], list[int]]:
     """The rows with content by their number, and how many lines lie above each row."""
-    reader = split_rows(lines, delimiter)
+    reader = split_rows((f"{x.strip()}\n" for x in lines) if delimiter == " " else lines, delimiter)
     filled, line_ends = {}, [0]
     for number, row in enumerate(islice(reader, MAX_TITLE_ROWS + SAMPLE_ROWS)):
         cells = [cell.strip() for cell in row[: MAX_COLUMNS + 1]]

@@ -11,11 +11,15 @@ import pyarrow.compute as pc
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.atomic import atomic_write
+from pyg_gnn.io.compression import CODECS
 from pyg_gnn.io.table import TEXT, is_text, used_bytes
-from pyg_gnn.io.text_table import CODECS, NOT_TEXT
 
 Chunk: TypeAlias = pd.DataFrame | pa.Table
 
+_OTHER_FORMATS = (
+    *(".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl", ".feather"),
+    *(".7z", ".tar", ".tgz", ".zip", ".xz", ".npy", ".npz", ".pkl", ".pt"),
+)
 CSV_CHUNK_CELLS = 1 << 21
 # A spreadsheet would run such a cell: it starts as a formula does, and is more than a plain word.
 FORMULA = r"^(?:=.|[-+@].*[(|!=])"
@@ -31,7 +35,7 @@ def write_table(table: Chunk, path: str | Path) -> None:
 def table_writer(path: str | Path) -> Iterator[Callable[[Chunk], None]]:
     """Yield a function that appends rows. The file appears when the block ends without an error."""
     suffixes = [suffix.lower() for suffix in Path(path).suffixes[-2:]] or [""]
-    if suffixes[-1] in (*NOT_TEXT, ".zip", ".xz", ".npy", ".npz", ".pt", ".feather"):
+    if suffixes[-1] in _OTHER_FORMATS:
         raise InputError(
             f"Cannot write {path}. Give it the suffix .csv, .tsv, .csv.gz or .parquet."
         )

@@ -16,6 +16,8 @@ USUAL_NAMES = {
     "time": "timestamp event_time event_timestamp datetime ts time timestamp_ms ts_ms time_ms "
     "timestamp_utc time_utc unix_time epoch click_time clicked_at buy_time purchase_time "
     "purchased_at order_time occurred_at created_at event_date date",
+    "elapsed": "timeframe elapsed_ms offset_ms time_offset_ms",
+    "step": "step hit_number event_index event_number sequence_number sequence seq click_order",
     "date": "event_date date day",
     "category": "category category_id item_category product_category category_code cat",
     "event": "event_type event_name action_type interaction_type behavior_type event action type",
@@ -26,9 +28,9 @@ USUAL_NAMES = {
     "id": "id node_id node vertex_id vertex paper_id",
     "label": "label class class_label labels target y class_name",
     "source": "source src from source_id src_id from_id source_node from_node from_node_id id_1 "
-    "node_1 node_id_1 start_id citing citing_paper_id u",
+    "node_1 node_id_1 start_id citing citing_paper_id head u",
     "target": "target dst to target_id dst_id to_id target_node to_node to_node_id id_2 node_2 "
-    "node_id_2 end_id cited cited_paper_id destination dest tgt v",
+    "node_id_2 end_id cited cited_paper_id destination dest tgt tail v",
 }
 OPTION_FOR = {"bought": "label"}  # Users know one word, "label", for sessions and for nodes.
 NO_COLUMN = "none"
@@ -53,8 +55,9 @@ def name_counter(roles: Collection[str], options: ReadOptions) -> Callable[[list
     role_of = {name: role for role in roles for name in _USUAL[role]}
     for role in roles:
         for chosen in (chosen_column(role, options), options.columns.get(f"buy_{role}")):
-            if chosen and not chosen.isdecimal() and chosen != NO_COLUMN:
-                role_of[simplify(chosen)] = role
+            for name in (chosen, *chosen.split("+")) if chosen else ():
+                if not name.isdecimal() and name != NO_COLUMN:
+                    role_of[simplify(name)] = role
 
     def count(row: list[str]) -> int:
         words = (cell for cell in row if 0 < len(cell) < 200 and cell[0] not in "-0123456789")
@@ -78,7 +81,7 @@ def find_columns(
         chosen = chosen_column(role, options)
         if chosen is None:
             continue
-        position = _position(table, simple, chosen)
+        position = position_of(table, chosen)
         if position in found.values():
             raise InputError(f"--column gives {quote(chosen)} two roles. Give each its own column.")
         if position is not None:
@@ -119,7 +122,9 @@ def describe_columns(table: Table) -> str:
     return f"Its columns are {quote_some(table.columns, 20)}."
 
 
-def _position(table: Table, simple: list[str], chosen: str) -> int | None:
+def position_of(table: Table, chosen: str) -> int | None:
+    """The column that the user means by a name, or by a position from 1."""
+    simple = [simplify(name) for name in table.columns]
     if table.columns.count(chosen) == 1:
         return table.columns.index(chosen)
     if chosen.isdecimal():

@@ -1,163 +1,64 @@
 """Opening a table, whatever holds it."""
 
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Collection
 from pathlib import Path
-from typing import TypeAlias
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from pyg_gnn.errors import InputError
+from pyg_gnn.io import formats
+from pyg_gnn.io.compression import format_suffix, open_bytes
+from pyg_gnn.io.files import Source, files_in, parts_of
+from pyg_gnn.io.joined_table import JoinedTable
 from pyg_gnn.io.options import ReadOptions
-from pyg_gnn.io.table import SAMPLE_ROWS, Rows, Table, mask
+from pyg_gnn.io.table import Table
 from pyg_gnn.io.text_table import TextTable
+from pyg_gnn.io.typed_tables import ArrowTable, FrameTable
 
-Source: TypeAlias = str | Path | pd.DataFrame
-
-CHUNK_CELLS = 1 << 23
+UNREADABLE = (".7z", ".tar", ".tgz", ".pkl")
 
 
 def open_table(source: Source, kind: str, roles: Collection[str], options: ReadOptions) -> Table:
     """Open a table of `kind` (clicks, nodes, ...). The names of `roles` mark its header."""
-    if isinstance(source, pd.DataFrame):
-        return FrameTable(source, f"The {kind} DataFrame")
-    if not isinstance(source, str | Path):
+    parts = parts_of(source)
+    tables = [table for part in parts for table in _open_part(part, kind, roles, options)]
+    if not tables:
+        raise InputError(f"There is no file of {kind} in {source}. Name one.")
+    return tables[0] if len(tables) == 1 else JoinedTable(tables)
+
+
+def _open_part(
+    part: object, kind: str, roles: Collection[str], options: ReadOptions
+) -> list[Table]:
+    if isinstance(part, pd.DataFrame):
+        return [FrameTable(part, f"The {kind} DataFrame")]
+    if not isinstance(part, Path):
         raise InputError(
-            f"The {kind} are given as {type(source).__name__}, expected a path or a pandas "
+            f"The {kind} are given as {type(part).__name__}, expected a path or a pandas "
             "DataFrame. Convert them to one."
         )
-    path = Path(source).expanduser()
-    if path.is_dir():
-        files = sorted(path.rglob("[!._]*.parquet"))
-        if not files:
-            raise InputError(f"{path} is a folder without Parquet files. Name the {kind} file.")
-        return ParquetTable(path, files)
-    if not path.is_file():
-        problem = "is not a regular file" if path.exists() else "does not exist"
-        raise InputError(f"{path} {problem}. Give the path of the saved {kind} table.")
-    try:
-        with path.open("rb") as file:
-            is_parquet = file.read(4) == b"PAR1"
-    except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}). Check its rights.") from error
-    return ParquetTable(path, [path]) if is_parquet else TextTable(path, roles, options)
+    files = files_in(part)
+    if not part.is_dir():
+        return [_open_file(part, kind, roles, options)]
+    files = [file for file in files if file.stat().st_size]  # a day on which nothing happened
+    if files and all(file.suffix == ".parquet" for file in files):
+        return [ArrowTable.of_parquet(part, files)]
+    return [_open_file(file, kind, roles, options) for file in files]
 
 
-class _TypedTable(Table):
-    """A table whose columns have types of their own. A blank row is null in all that are read."""
-
-    def _tidy(self, arrays: list[pa.Array], first_row: int) -> tuple[list[pa.Array], Rows]:
-        arrays = [_plain(array) for array in arrays]
-        rows = range(first_row, first_row + len(arrays[0]))
-        if not all(array.null_count for array in arrays):
-            return arrays, rows
-        blank = np.logical_and.reduce([mask(array.is_null()) for array in arrays])
-        return self._without_blank_rows(arrays, rows, blank)
-
-
-class FrameTable(_TypedTable):
-    """Rows count from 0, as in `iloc`. A named index is a column."""
-
-    def __init__(self, frame: pd.DataFrame, name: str) -> None:
-        labels = frame.columns.tolist()
-        if levels := [n for n in frame.index.names if n is not None and n not in labels]:
-            frame = frame.reset_index(levels)
-            labels = frame.columns.tolist()
-        self.name, self._frame, self._labels = name, frame, labels
-        self.has_header = labels != list(range(len(labels)))
-        self.columns = [str(label if self.has_header else label + 1).strip() for label in labels]
-
-    def sample(self, column: int) -> list[str]:
-        values = self._series(column).array[:SAMPLE_ROWS]
-        return [str(value).strip() for value in values[~values.isna()] if str(value).strip()]
-
-    def _batches(self, columns: Sequence[int]) -> Iterator[tuple[list[pa.Array], Rows]]:
-        arrays = [_to_arrow(self._series(column)) for column in columns]
-        step = CHUNK_CELLS // min(len(columns), 64)
-        count = len(arrays[0])
-        for start in range(0, count, step):
-            yield self._tidy(
-                [a.slice(start, step) for a in arrays] if count > step else arrays, start
-            )
-
-    def _series(self, column: int) -> pd.Series:
-        if self._frame.columns.is_unique:
-            return self._frame[self._labels[column]]  # a third of the time of iloc
-        return self._frame.iloc[:, column]
-
-
-class ParquetTable(_TypedTable):
-    """One file, or a folder of them with or without `key=value` partitions."""
-
-    def __init__(self, path: Path, files: list[Path]) -> None:
-        import pyarrow.dataset
-
-        self.name, self.has_header = str(path), True
-        try:
-            self._data = pyarrow.dataset.dataset(
-                [str(file.absolute()) for file in files],
-                format="parquet",
-                partitioning="hive" if path.is_dir() else None,
-                partition_base_dir=str(path.absolute()),
-            )
-        except (OSError, ValueError, pa.ArrowException) as error:
-            raise self._damaged(error) from error
-        self.columns = [name.strip() for name in self._data.schema.names]
-
-    def sample(self, column: int) -> list[str]:
-        head = next(self._scan([column], SAMPLE_ROWS), [pa.nulls(0)])[0]
-        return [str(value).strip() for value in head.drop_null().to_pylist() if str(value).strip()]
-
-    def _batches(self, columns: Sequence[int]) -> Iterator[tuple[list[pa.Array], Rows]]:
-        first_row = 1
-        for arrays in self._scan(columns, CHUNK_CELLS // min(len(columns), 512)):
-            yield self._tidy(arrays, first_row)
-            first_row += len(arrays[0])
-
-    def _scan(self, columns: Sequence[int], size: int) -> Iterator[list[pa.Array]]:
-        names = self._data.schema.names
-        try:
-            for fragment in self._data.get_fragments():
-                for batch in fragment.to_batches(
-                    self._data.schema,
-                    columns=[names[column] for column in columns],
-                    batch_size=size,
-                    batch_readahead=1,
-                ):
-                    batch.validate(full=True)
-                    if len(batch):
-                        yield batch.columns
-        except (OSError, ValueError, pa.ArrowException) as error:
-            raise self._damaged(error) from error
-
-    def _damaged(self, error: Exception) -> InputError:
-        cause = str(error).partition("\n")[0]
-        return InputError(f"{self.name} cannot be read as Parquet ({cause}). Export it again.")
-
-
-def _to_arrow(series: pd.Series) -> pa.Array | pa.ChunkedArray:
-    values = series.array
-    if hasattr(values, "__arrow_array__"):
-        return values.__arrow_array__()
-    if isinstance(series.dtype, pd.SparseDtype):
-        return _to_arrow(series.sparse.to_dense())
-    try:
-        if isinstance(series.dtype, pd.DatetimeTZDtype):  # as UTC, without a Python object each
-            return pa.array(values.to_numpy(f"datetime64[{series.dtype.unit}]"), from_pandas=True)
-        if isinstance(series.dtype, np.dtype):
-            return pa.array(np.asarray(values), from_pandas=True)
-        return pa.array(series, from_pandas=True)
-    except (ValueError, TypeError, OverflowError, pa.ArrowException):  # mixed Python objects
-        text = [str(value).encode(errors="backslashreplace") for value in values]
-        return pa.array(text, pa.large_string(), mask=series.isna().to_numpy())
-
-
-def _plain(values: pa.Array | pa.ChunkedArray) -> pa.Array:
-    if isinstance(values, pa.ChunkedArray):
-        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
-    if isinstance(values, pa.DictionaryArray):
-        return values.dictionary_decode()
-    if isinstance(values, pa.ExtensionArray) and values.type.extension_name == "arrow.uuid":
-        return pa.array([value and str(value) for value in values.to_pylist()], pa.large_string())
-    return values
+def _open_file(path: Path, kind: str, roles: Collection[str], options: ReadOptions) -> Table:
+    suffix = format_suffix(path)
+    if suffix in UNREADABLE:
+        raise InputError(f"{path} is a {suffix} file. Save the table as CSV or Parquet.")
+    with open_bytes(path) as file:
+        start = file.read(64)
+    if start.startswith(b"PAR1"):
+        return ArrowTable.of_parquet(path, [path])
+    if start.lower().startswith(b"%%matrixmarket"):
+        return formats.read_matrix_market(path)
+    if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', start):
+        return formats.read_json_lines(path)
+    if suffix in formats.WORKBOOKS:
+        return TextTable(path, kind, roles, options, formats.sheet_as_csv(path, kind))
+    return TextTable(path, kind, roles, options)

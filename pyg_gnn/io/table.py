@@ -2,35 +2,38 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 
-Rows = range | np.ndarray  # row numbers as the user sees them
+RowNumbers = range | np.ndarray  # row numbers as the user sees them
 SAMPLE_ROWS = 100
 TEXT = pa.large_string()
 
 
 class Table(ABC):
-    """A text file, Parquet data or a DataFrame."""
+    """A file, several files or a DataFrame."""
 
     name: str
     columns: list[str]  # "1", "2", ... without a header
     has_header: bool
+    delimiter: str | None = None  # of a text file
+    matrix_size: int | None = None  # of a Matrix Market file, whose ids are positions from 1
     notes: Counter[str]  # complete once the rows have been read
-    rows: list[Rows]  # of each chunk read so far
+    rows: list[RowNumbers]  # of each chunk read so far
 
     @abstractmethod
     def sample(self, column: int) -> list[str]:
         """The first values of a column as text, without the empty ones."""
 
     @abstractmethod
-    def _batches(self, columns: Sequence[int]) -> Iterator[tuple[list[pa.Array], Rows]]:
+    def _batches(self, columns: Sequence[int]) -> Iterator[tuple[list[pa.Array], RowNumbers]]:
         """The values of `columns` in the rows that are not blank. Empty cells are null."""
 
     def chunks(self, columns: Sequence[int]) -> Iterator[list["Cells"]]:
@@ -50,6 +53,15 @@ class Table(ABC):
         if unused := [name for c, name in enumerate(self.columns) if name and c not in used]:
             self.notes[f"columns not used ({quote_some(unused)})"] = len(unused)
 
+    def check(self, kind: str, roles: Mapping[str, int]) -> DataCheck:
+        """The `roles` of the columns and the counts so far, each under a label such as "clicks"."""
+        played = ", ".join(
+            f"{role} {quote(self.columns[c], 30) if self.has_header else c + 1}"
+            for role, c in sorted(roles.items(), key=lambda pair: pair[1])
+        )
+        counts = {f"{kind}: {label}": count for label, count in self.notes.items() if count > 0}
+        return DataCheck({f"{kind}: columns": played} | counts)
+
     def row_number(self, position: int) -> int:
         """The user's number for the row that was read at `position`."""
         for rows in self.rows:
@@ -58,13 +70,16 @@ class Table(ABC):
             position -= len(rows)
         raise IndexError(f"{self.name} has fewer rows")
 
+    def place(self, row: int) -> str:
+        return f"{self.name}, row {row}"
+
     def error(self, row: int, column: str, value: object, problem: str) -> InputError:
         shown = "the empty cell" if value is None else quote(value)
-        return InputError(f"{self.name}, row {row}, column {quote(column)}: {shown} {problem}")
+        return InputError(f"{self.place(row)}, column {quote(column)}: {shown} {problem}")
 
     def _without_blank_rows(
-        self, arrays: list[pa.Array], rows: Rows, blank: np.ndarray
-    ) -> tuple[list[pa.Array], Rows]:
+        self, arrays: list[pa.Array], rows: RowNumbers, blank: np.ndarray
+    ) -> tuple[list[pa.Array], RowNumbers]:
         if not blank.any():
             return arrays, rows
         self.notes["blank rows"] += int(blank.sum())
@@ -79,7 +94,7 @@ class Cells:
     values: pa.Array
     table: Table
     column: int
-    rows: Rows
+    rows: RowNumbers
 
     def where(self, keep: np.ndarray) -> "Cells":
         if keep.all():
@@ -169,5 +184,5 @@ def quote_some(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(quote(name, 30) for name in names[:most]) + more
 
 
-def _select(rows: Rows, keep: np.ndarray) -> np.ndarray:
+def _select(rows: RowNumbers, keep: np.ndarray) -> np.ndarray:
     return np.flatnonzero(keep) + rows.start if isinstance(rows, range) else rows[keep]

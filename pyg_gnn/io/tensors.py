@@ -27,7 +27,7 @@ def save_tensors(path: str | Path, tensors: Tensors, meta: Meta) -> None:
     """Write tensors and a JSON-able description atomically. A full disk raises OSError."""
     tensors = _separate(tensors)
     description = json.dumps(meta)
-    metadata = {"meta": description, "checksum": _checksum(tensors, description)}
+    metadata = {"meta": description, "checksum": checksum(tensors, description)}
     with atomic_write(path) as partial:
         partial.touch()
         mode = stat.S_IMODE(partial.stat().st_mode)  # safetensors makes its files private
@@ -41,8 +41,11 @@ def save_tensors(path: str | Path, tensors: Tensors, meta: Meta) -> None:
         partial.chmod(mode)
 
 
-def load_tensors(path: str | Path) -> tuple[Tensors, Meta]:
-    """Map a file into memory (copy on write) and verify it."""
+def load_tensors(path: str | Path, *, mapped: bool = True) -> tuple[Tensors, Meta]:
+    """Map a file into memory (copy on write), or else copy it, and verify it.
+
+    Copy a file that may be replaced: Windows cannot replace one while it is mapped.
+    """
     if not Path(path).is_file():
         raise InputError(f"{path} is missing. Check the path, or restore the file from a copy.")
     remedy = "Restore it from a copy, or make it again."
@@ -51,9 +54,10 @@ def load_tensors(path: str | Path) -> tuple[Tensors, Meta]:
             metadata = file.metadata() or {}
             names = file.keys()
             tensors = {name: file.get_tensor(name) for name in names}
+            tensors = tensors if mapped else {name: t.clone() for name, t in tensors.items()}
     except SafetensorError as error:
         raise InputError(f"{path} is damaged ({error}). {remedy}") from error
-    if metadata.get("checksum") != _checksum(tensors, metadata.get("meta", "")):
+    if metadata.get("checksum") != checksum(tensors, metadata.get("meta", "")):
         raise InputError(f"{path} is damaged (its checksum does not match). {remedy}")
     return tensors, json.loads(metadata["meta"])
 
@@ -99,10 +103,10 @@ def _separate(tensors: Tensors) -> Tensors:
     return separate
 
 
-def _checksum(tensors: Tensors, description: str) -> str:
+def checksum(tensors: Tensors, description: str = "") -> str:
     digest = xxhash.xxh3_128(description.encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        flat = tensor.as_strided((tensor.numel(),), (1,))
+        flat = tensor.detach().cpu().contiguous().as_strided((tensor.numel(),), (1,))
         digest.update(flat.view(torch.uint8).numpy().data)
     return digest.hexdigest()

@@ -1,12 +1,9 @@
 """Delimited text, plain or compressed. Arrow parses it a block of whole rows at a time."""
 
 import io
-import lzma
 import re
-import zipfile
-import zlib
 from collections.abc import Collection, Generator, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -17,27 +14,35 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.compression import open_bytes
 from pyg_gnn.io.layout import detect_layout, split_rows
 from pyg_gnn.io.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS, MAX_TITLE_ROWS
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.roles import name_counter
-from pyg_gnn.io.table import SAMPLE_ROWS, Rows, Table, mask, quote
+from pyg_gnn.io.table import SAMPLE_ROWS, RowNumbers, Table, mask, quote
 from pyg_gnn.progress import progress
 
 BLOCK_CHARACTERS = MAX_LINE_CHARACTERS
 HEAD_CHARACTERS = 1 << 20
-CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
-NOT_TEXT = (".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl", ".7z", ".tar", ".tgz", ".pkl")
 TOTAL = re.compile(r"(Grand )?(Totals?|TOTALS?|total|Sum):?")
 
 
 class TextTable(Table):
     """Rows count from the top of the file, as a spreadsheet shows them."""
 
-    def __init__(self, path: Path, roles: Collection[str], options: ReadOptions) -> None:
+    delimiter: str
+
+    def __init__(
+        self,
+        path: Path,
+        kind: str,
+        roles: Collection[str],
+        options: ReadOptions,
+        content: str | None = None,
+    ) -> None:
+        """`content`, if given, is comma-separated text that stands for that of the file."""
         self.name, self._path, self._encoding = str(path), path, options.encoding
-        if unreadable := [s for s in path.suffixes[-2:] if s.lower() in NOT_TEXT]:
-            raise InputError(f"{path} is a {unreadable[0]} file. Save the table as CSV or Parquet.")
+        self._content = content
         with closing(self._blocks(HEAD_CHARACTERS, skip_lines=0)) as blocks:
             head = next(blocks, "")
             if head.count("\n") < 3:
@@ -45,9 +50,16 @@ class TextTable(Table):
         if not head.strip():
             raise InputError(f"{path} is empty, expected a table. Export it again.")
         if re.match(r'\s*(\[?\s*\{\s*"|<[?!h])', head):
-            raise InputError(f"{path} holds JSON, HTML or XML. Save the table as CSV or Parquet.")
+            raise InputError(
+                f"{path} holds JSON, HTML or XML. Save it as CSV, Parquet or JSON Lines in UTF-8."
+            )
         self._head = list(islice(io.StringIO(head), 10 * (MAX_TITLE_ROWS + SAMPLE_ROWS)))
-        self._layout = layout = detect_layout(self._head, name_counter(roles, options))
+        self._layout = layout = detect_layout(
+            self._head,
+            name_counter(roles, options),
+            delimiter=options.delimiter_of(kind) if content is None else ",",
+            has_header=options.header_of(kind),
+        )
         if layout.width > MAX_COLUMNS:
             raise InputError(
                 f"{path} has more than the limit of {MAX_COLUMNS:,} columns. "
@@ -59,7 +71,7 @@ class TextTable(Table):
     def sample(self, column: int) -> list[str]:
         return [row[column] for row in self._layout.sample if row[column]]
 
-    def _batches(self, columns: Sequence[int]) -> Iterator[tuple[list[pa.Array], Rows]]:
+    def _batches(self, columns: Sequence[int]) -> Iterator[tuple[list[pa.Array], RowNumbers]]:
         if self._layout.title_rows:
             self.notes["rows above the table"] = self._layout.title_rows
         first_row, unfinished, last = self._layout.rows_above_data + 1, "", None
@@ -88,7 +100,7 @@ class TextTable(Table):
         """The text in pieces that end with a line. Every kind of line end becomes a newline."""
         lines = skip_lines
         try:
-            with io.TextIOWrapper(_open(self._path), self._encoding) as file:
+            with self._open() as file:
                 for _ in range(skip_lines):
                     file.readline()
                 while block := file.read(size):
@@ -105,10 +117,14 @@ class TextTable(Table):
                     yield block if block.endswith("\n") else block + "\n"
         except UnicodeError as error:
             raise encoding_error(self.name, self._encoding, error) from error
-        except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-            raise InputError(
-                f"{self.name} is damaged or cut off ({error}). Copy or export it again."
-            ) from error
+
+    @contextmanager
+    def _open(self) -> Iterator[IO[str]]:
+        if self._content is not None:
+            yield io.StringIO(self._content, newline=None)
+            return
+        with open_bytes(self._path) as file, io.TextIOWrapper(file, self._encoding) as text:
+            yield text
 
     def _tighten(self, text: str) -> str:
         """Arrow sees no quote after a space, and two spaces between cells as an empty cell."""
@@ -167,7 +183,7 @@ class TextTable(Table):
                 )
         return InputError(f"{self.name}, from row {first_row}: {quote(cause, 200)}. Check quotes.")
 
-    def _refuse_totals(self, first_column: pa.Array, rows: Rows) -> None:
+    def _refuse_totals(self, first_column: pa.Array, rows: RowNumbers) -> None:
         value = first_column[-1].as_py() or ""
         if TOTAL.fullmatch(value) and pc.index(first_column, value).as_py() == len(rows) - 1:
             problem = "looks like a row of totals. Remove it, or move it up if it is data."
@@ -183,24 +199,6 @@ def encoding_error(name: str, encoding: str, error: UnicodeError) -> InputError:
         "--encoding cp1252 (Excel's CSV) or --encoding utf-16 (Excel's Unicode text). "
         "All the files of one command need the same."
     )
-
-
-def _open(path: Path) -> IO[bytes]:
-    suffix = path.suffix.lower()
-    if suffix == ".xz":
-        return lzma.open(path)
-    if suffix in CODECS:
-        return pa.input_stream(path, compression=CODECS[suffix])
-    if suffix != ".zip":
-        return path.open("rb")
-    with zipfile.ZipFile(path) as archive:
-        names = [n for n in archive.namelist() if n[-1] != "/" and not Path(n).name.startswith(".")]
-        if len(names) != 1:
-            raise InputError(f"{path} holds {len(names)} files, expected one table. Unpack it.")
-        try:
-            return archive.open(names[0])
-        except RuntimeError as error:  # a password, or a method that Python lacks
-            raise InputError(f"{path} cannot be opened ({error}). Unpack it.") from error
 
 
 def _parse_with_arrow(data: bytes, delimiter: str, width: int) -> list[pa.Array]:

@@ -1,9 +1,12 @@
 """Columns of times to UTC epoch milliseconds. A time without a zone is taken as UTC."""
 
 import re
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime
+from functools import partial
+from itertools import combinations
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +15,11 @@ import pyarrow.compute as pc
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.table import Cells, is_text, mask, matches
 
-ORDERS = {"day-first": "%d %m", "month-first": "%m %d"}
+ORDERS = {
+    "day-first": ("%d %m %Y", "%d %m %y"),
+    "month-first": ("%m %d %Y", "%m %d %y"),
+    "year-first": ("%y %m %d",),
+}
 UNAMBIGUOUS_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
 DATE = (
     r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- /][A-Za-z]{3,9}[- /,]+\d{2,4}"
@@ -27,7 +34,9 @@ ENDS_IN_ZONE = re.compile(r":.*(Z|[-+][\d:]+)$")
 EPOCH_NUMBER = r"\d+([.,]\d*)?([eE]\+?\d+)?"
 EPOCH_SECONDS = (3e8, 5e9)  # 1979 to 2128, so that the size of a number tells its unit
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-DAY_MS = 86_400_000
+SECOND_MS, MINUTE_MS, HOUR_MS, DAY_MS = 1000, 60_000, 3_600_000, 86_400_000
+YEAR_MS, CENTURY_MS = 365 * DAY_MS, 36_525 * DAY_MS
+SHORT_YEAR = r"\s*([A-Za-z]{3},? )?\d\d?[-/. ]\w+[-/. ]\d\d\b"
 INVALID = np.iinfo(np.int64).min
 EXPECTED = "Write it as 2024-01-31T09:30:00Z or in epoch seconds or milliseconds"
 
@@ -36,21 +45,53 @@ def looks_like_dates(sample: list[str]) -> bool:
     return bool(sample) and sum(bool(re.match(DATE, value)) for value in sample) > len(sample) / 2
 
 
+def looks_like_times(sample: list[str]) -> bool:
+    """Written dates, or epoch numbers that lie within two years of each other since 2000."""
+    if not sample or not all(re.fullmatch(r"\d{10}(\d{3}){0,3}(\.\d+)?", v) for v in sample):
+        return looks_like_dates(sample)
+    times = [int(value[:10]) * SECOND_MS for value in sample]
+    return max(30 * YEAR_MS, max(times) - 2 * YEAR_MS) < min(times) <= max(times) < now() + YEAR_MS
+
+
+def now() -> int:
+    return time.time_ns() // 10**6
+
+
+def time_step(times: np.ndarray) -> int:
+    """The milliseconds to which `times` are rounded, a day at most."""
+    step = np.gcd.reduce(times[:1000], initial=DAY_MS)
+    return int(
+        step if step == 1 or not (times % step).any() else np.gcd.reduce(times, initial=step)
+    )
+
+
+def describe_duration(milliseconds: float) -> str:
+    units = {"day": DAY_MS, "hour": HOUR_MS, "minute": MINUTE_MS, "second": SECOND_MS}
+    unit = next((name for name, size in units.items() if milliseconds >= size), "millisecond")
+    amount = round(float(milliseconds) / units.get(unit, 1), 1)
+    return f"{amount:g} {unit}{'s' * (amount != 1)}"
+
+
+def describe_period(first: int, last: int) -> str:
+    ends = (
+        str(np.datetime64(int(end) // MINUTE_MS, "m")).replace("T", " ") for end in (first, last)
+    )
+    return " to ".join(ends) + " UTC"
+
+
 class TimeColumn:
     """Collects a column chunk by chunk. One date such as 31/01/2024 settles the order of all."""
 
     def __init__(self, date_order: str | None) -> None:
-        self._orders = [date_order] if date_order else list(ORDERS)
-        self._chunks: dict[str, list[np.ndarray]] = {order: [] for order in self._orders}
-        self._ambiguity: InputError | None = None
+        # The times under each order that is still possible.
+        self._chunks: dict[str, list[np.ndarray]] = {
+            order: [] for order in ([date_order] if date_order else ORDERS)
+        }
+        self._ambiguities: dict[tuple[str, str], InputError] = {}
+        self._short_years = False
 
     def add(self, cells: Cells) -> None:
-        if cells.values.null_count:
-            cells.refuse(
-                cells.values.is_null(),
-                "is missing a time. Fill it in, remove the row, or go by the order of the rows "
-                "with --column time=none.",
-            )
+        """The cells must not be empty."""
         if (times := _standard_times(cells)) is not None:
             for chunks in self._chunks.values():
                 chunks.append(times)
@@ -58,13 +99,20 @@ class TimeColumn:
             self._add_written(cells)
 
     def finish(self) -> np.ndarray:
-        if self._ambiguity and len(self._chunks) > 1:
-            raise self._ambiguity
-        chunks = next(iter(self._chunks.values()))
-        self._chunks = {}
-        return np.concatenate(chunks) if chunks else np.zeros(0, np.int64)
+        chunks, self._chunks = self._chunks, {}
+        if not any(chunks.values()):
+            return np.zeros(0, np.int64)
+        if any(set(pair) <= chunks.keys() for pair in self._ambiguities):
+            if "year-first" in chunks and not _could_be_year_first(chunks):
+                del chunks["year-first"]
+            for pair, error in self._ambiguities.items():
+                if set(pair) <= chunks.keys():
+                    raise error
+        times = np.concatenate(next(iter(chunks.values())))
+        return _in_likely_century(times) if self._short_years else times
 
     def _add_written(self, cells: Cells) -> None:
+        self._short_years |= bool(re.match(SHORT_YEAR, str(cells.values[0])))
         readings = _written_times(cells, list(self._chunks))
         cells.refuse(
             np.logical_and.reduce([times == INVALID for times in readings.values()]),
@@ -81,17 +129,32 @@ class TimeColumn:
                 del self._chunks[order]
             else:
                 self._chunks[order].append(times)
-        if len(self._chunks) > 1 and not self._ambiguity:
-            differs = readings["day-first"] != readings["month-first"]
-            if differs.any():
-                self._ambiguity = cells.error(
+        for one, other in combinations(self._chunks, 2):
+            differs = readings[one] != readings[other]
+            if differs.any() and (one, other) not in self._ambiguities:
+                flags = " or ".join(f"--date-order {order}" for order in self._chunks)
+                self._ambiguities[one, other] = cells.error(
                     differs.argmax(),
-                    "could be day-first or month-first. "
-                    "Say which with --date-order day-first or --date-order month-first.",
+                    f"could be {' or '.join(self._chunks)}. Say which with {flags}.",
                 )
 
     def _order_in_use(self) -> str:
         return f" (dates are read {next(iter(self._chunks))})" if len(self._chunks) == 1 else ""
+
+
+def _could_be_year_first(readings: dict[str, list[np.ndarray]]) -> bool:
+    """Not if that reading of 31/03/24 lies in the future, or spreads a few days over years."""
+    times = {order: np.concatenate(chunks) for order, chunks in readings.items()}
+    own = times.pop("year-first")
+    narrowest = min(np.ptp(others) for others in times.values())
+    return bool(own.max() < now() + YEAR_MS and np.ptp(own) < 3 * narrowest + YEAR_MS / 2)
+
+
+def _in_likely_century(times: np.ndarray) -> np.ndarray:
+    """The year 65 is 1965. The year 30 is 1930 among births, and 2030 among this decade's dates."""
+    all_past = np.where(times > now(), times - CENTURY_MS, times)
+    near_future = np.where(times > now() + 10 * YEAR_MS, times - CENTURY_MS, times)
+    return all_past if np.ptp(all_past) < np.ptp(near_future) else near_future
 
 
 def _standard_times(cells: Cells) -> np.ndarray | None:
@@ -118,7 +181,19 @@ def _standard_times(cells: Cells) -> np.ndarray | None:
     return None
 
 
+def _compact_times(numbers: np.ndarray) -> np.ndarray | None:
+    """Dates without marks, from 20240314 to 20240314093000, if that is what all the numbers are."""
+    digits = len(f"{numbers[0]:.0f}")
+    if digits not in (8, 10, 12, 14) or not 1990 <= numbers[0] // 10 ** (digits - 4) < 2100:
+        return None
+    text = pc.utf8_rpad(pa.array(numbers.astype(np.int64)).cast(pa.string()), 14, "0")
+    times = pc.strptime(text, "%Y%m%d%H%M%S", "ms", error_is_null=True)
+    return None if times.null_count or (numbers % 1).any() else times.to_numpy().view(np.int64)
+
+
 def _epoch_times(numbers: np.ndarray, cells: Cells) -> np.ndarray:
+    if (compact := _compact_times(numbers)) is not None:
+        return compact
     times = np.full(len(numbers), INVALID)
     low, high = EPOCH_SECONDS
     for per_second in PER_SECOND.values():
@@ -165,7 +240,7 @@ def _written_times(cells: Cells, orders: list[str]) -> dict[str, np.ndarray]:
     clock += convert("part", lambda value: int(value.ljust(3, "0")))
 
     def read(order: str) -> np.ndarray:
-        day = convert("date", lambda value: _midnight(value, order))
+        day = convert("date", partial(_midnight, order=order))
         return np.where(valid & (day != INVALID), day + clock, epoch)
 
     return {order: read(order) for order in orders}
@@ -178,7 +253,7 @@ def _zone_minutes(zone: str) -> int:
 
 def _midnight(written: str, order: str) -> int:
     words = re.sub(r"[-/., ]+", " ", re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", written))
-    for pattern in (*UNAMBIGUOUS_DATES, f"{ORDERS[order]} %Y", f"{ORDERS[order]} %y"):
+    for pattern in (*UNAMBIGUOUS_DATES, *ORDERS[order]):
         with suppress(ValueError):
             day = datetime.strptime(words, pattern).date()
             return (day - date(1970, 1, 1)).days * DAY_MS if 1678 <= day.year < 2262 else INVALID

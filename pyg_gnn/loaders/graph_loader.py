@@ -139,7 +139,7 @@ def _shared_copy(array: Tensor, device: torch.device) -> Tensor:
 
 
 def _key(array: Tensor, device: torch.device) -> tuple[object, ...]:
-    """A loader holds both an array and its copy, so the `id` is not reused while the entry lasts."""
+    """A loader holds both an array and its copy, so no `id` is reused while the entry lasts."""
     return id(array), None if array.is_inference() else array._version, device
 
 

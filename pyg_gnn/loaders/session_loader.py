@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Batch
 
-from pyg_gnn.datasets.session_dataset import NODE_FIELDS, SessionDataset, widen
+from pyg_gnn.datasets.session_dataset import SessionDataset, widen
 from pyg_gnn.loaders.base import PADDING
 from pyg_gnn.loaders.graph_loader import GraphLoader, Span
 
@@ -52,8 +52,7 @@ class SessionLoader(GraphLoader):
         return batch
 
     def _unpack(self, dataset: Any) -> tuple[Tensor, dict[str, Tensor], dict[str, Any]]:
-        ptrs = dict.fromkeys(NODE_FIELDS, dataset.node_ptr) | {"edge_index": dataset.edge_ptr}
-        slices = {name: ptrs.get(name) for name in dataset.fields}
+        slices = {name: dataset.offsets(name) for name in dataset.fields}
         return torch.from_numpy(dataset.positions), dataset.fields, slices
 
     def _take(self, name: str, dim: int, source: Tensor) -> Tensor:

@@ -12,29 +12,32 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
+from pyg_gnn.data_check import Checking, DataCheck
 from pyg_gnn.datasets.node_features import FeatureEncoder
-from pyg_gnn.datasets.node_sources import GraphSource, load_graph
+from pyg_gnn.datasets.node_sources import GraphSource, graph_files, load_graph
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.atomic import refuse_existing
+from pyg_gnn.io.files import Source
 from pyg_gnn.io.ids import as_given
 from pyg_gnn.io.output import table_writer
-from pyg_gnn.io.sources import Source
 from pyg_gnn.io.tensors import Meta, Tensors, pack_text, unpack_text
 from pyg_gnn.loaders import GraphTensors
 from pyg_gnn.models.node_models import NodeModel
 from pyg_gnn.nodes.candidates import build_model
 from pyg_gnn.nodes.config import NodeConfig
-from pyg_gnn.nodes.explanation import NodeExplanation, attribute
+from pyg_gnn.nodes.explanation import NodeExplanation, attribute, edge_budget
 from pyg_gnn.nodes.inference import infer
+from pyg_gnn.nodes.surroundings import surroundings
+from pyg_gnn.ops.cpu.cores import sharing_cores
 from pyg_gnn.progress import working
-from pyg_gnn.training.run_folder import load_run
+from pyg_gnn.training.run_files import load_run, own_files
 from pyg_gnn.training.settings import build, to_settings, with_reading
 
 MAX_EXPLAINED = 1000  # neighbours, and features
 
 
-@dataclass(kw_only=True)
-class NodeClassifier:
+@dataclass(kw_only=True, eq=False)
+class NodeClassifier(Checking):
     """Each method takes a graph as `train` does: `data`, or `nodes` and `edges`."""
 
     config: NodeConfig  # of the chosen model, with nothing left open
@@ -43,8 +46,9 @@ class NodeClassifier:
     classes: list[str]  # empty if it was trained without labels
     label_type: str | None = None  # the integer type that the labels came in, if any
     metrics: dict[str, Any] = field(repr=False)  # as in metrics.json
-    notes: dict[str, int] = field(default_factory=dict, repr=False)  # on the graph last read
+    path: Path | None = field(default=None, repr=False)  # the run folder
 
+    @sharing_cores()
     def predict(self, data: GraphSource | None = None, **tables: Source | None) -> pd.DataFrame:
         """`id`, `label` and `confidence`, a row for each node."""
         self._require_classes()
@@ -53,6 +57,7 @@ class NodeClassifier:
         columns = {"id": ids, "label": self._names(label), "confidence": confidence.numpy()}
         return pa.table(columns).to_pandas()
 
+    @sharing_cores()
     def embed(self, data: GraphSource | None = None, **tables: Source | None) -> pd.DataFrame:
         """`id`, then `e0`, `e1`, ..., a row for each node."""
         return pa.concat_tables(self._embeddings(*self._read(data, **tables))).to_pandas()
@@ -66,10 +71,11 @@ class NodeClassifier:
         **tables: Source | None,
     ) -> None:
         """Write the rows of `predict` as CSV or Parquet."""
-        refuse_existing(out, overwrite=overwrite)
+        self._refuse_output(out, overwrite, data, *tables.values())
         with table_writer(out) as append:
             append(self.predict(data, **tables))
 
+    @sharing_cores()
     def write_embeddings(
         self,
         data: GraphSource | None = None,
@@ -79,11 +85,12 @@ class NodeClassifier:
         **tables: Source | None,
     ) -> None:
         """Write the rows of `embed` as Parquet or CSV, without holding them all."""
-        refuse_existing(out, overwrite=overwrite)
+        self._refuse_output(out, overwrite, data, *tables.values())
         with table_writer(out) as append:
             for chunk in self._embeddings(*self._read(data, **tables)):
                 append(chunk)
 
+    @sharing_cores()
     def explain(
         self,
         data: GraphSource | None = None,
@@ -95,12 +102,19 @@ class NodeClassifier:
     ) -> NodeExplanation:
         """What decided the class of the node with the id `node`. `out` is a page that draws it."""
         self._require_classes()
-        refuse_existing(out, overwrite=overwrite)
+        self._refuse_output(out, overwrite, data, *tables.values())
         ids, graph = self._read(data, **tables)
         if (position := ids.cast(pa.large_string()).index(str(node)).as_py()) < 0:
             raise InputError(f"No node has the id {node!r}; the first is {ids[0].as_py()!r}.")
         confidence, label = self._classify(graph, torch.tensor([position]))
-        others, hops, effect, feature_effect = attribute(self.model, graph, position, int(label))
+        around = surroundings(graph, position, self.model.hops, edge_budget(self.model, graph))
+        if (around.edge_weight > 1).any():
+            self._alert(
+                "The node has too many edges around it to try them all, so the effects are "
+                f"estimated from a sample of {len(around.edge_weight):,}."
+            )
+        effect, feature_effect = attribute(self.model, graph, around, int(label))
+        others, hops, effect = around.nodes[1:], around.hops[1:], effect[1:]
         near, columns = _strongest(effect), _strongest(feature_effect)
         neighbors = {
             "id": ids.take(others[near].numpy()),
@@ -130,6 +144,19 @@ class NodeClassifier:
         meta = {"config": to_settings(self.config), "label_type": self.label_type}
         return dict(self.model.state_dict()), vocabularies, meta
 
+    def _refuse_output(
+        self,
+        out: str | Path | None,
+        overwrite: bool,
+        data: GraphSource | None,
+        *tables: Source | None,
+    ) -> None:
+        if out is not None and Path(out).exists():
+            inputs = graph_files(data, self.config.split == "public", *tables) + own_files(
+                self.path
+            )
+            refuse_existing(out, overwrite=overwrite, inputs=inputs)
+
     def _read(
         self, data: GraphSource | None, nodes: Source | None = None, edges: Source | None = None
     ) -> tuple[pa.Array, GraphTensors]:
@@ -140,11 +167,12 @@ class NodeClassifier:
             public=self.config.split == "public",
             directed=self.config.directed,
             read=self.config.read,
-            text_columns=self.encoder.text_columns,
+            trained=self.encoder.columns,
         )
+        unfamiliar = DataCheck()
         with working("Encoding the features"):
-            x = self.encoder.encode(graph)
-        self.notes = graph.notes | self.encoder.notes(graph)
+            x = self.encoder.encode(graph, unfamiliar)
+        self._announce(graph.check | self.encoder.check(graph) | unfamiliar)
         unlabelled = torch.full((graph.num_nodes,), -1)
         return as_given(graph.ids, graph.id_type), GraphTensors(x, graph.adjacency, unlabelled)
 
@@ -172,6 +200,7 @@ class NodeClassifier:
             )
 
 
+@sharing_cores()
 def load(run: str | Path, *, device: str = "auto", **settings: Any) -> NodeClassifier:
     """Open a run folder. Files are read as those of training were, unless `read=` is given."""
     saved = load_run(run, "nodes")
@@ -189,6 +218,7 @@ def load(run: str | Path, *, device: str = "auto", **settings: Any) -> NodeClass
         classes=classes,
         label_type=saved.meta.get("label_type"),
         metrics=saved.metrics,
+        path=saved.path.absolute(),
     )
 
 

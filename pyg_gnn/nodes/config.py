@@ -9,7 +9,7 @@ from pyg_gnn.datasets.node_split import SplitKind
 from pyg_gnn.errors import InputError
 from pyg_gnn.nn.sage_conv import Aggregator
 from pyg_gnn.ops.sample_neighbors import MAX_FANOUT
-from pyg_gnn.training.config import RunConfig
+from pyg_gnn.training.config import Paths, RunConfig
 
 ModelName = Literal["linear", "gcn", "sage", "diffusion"]
 
@@ -19,8 +19,8 @@ class NodeConfig(RunConfig):
     """docs/nodes.md describes each field. `candidates` fills in those that are None."""
 
     data: str | None = None
-    nodes: str | None = None
-    edges: str | None = None
+    nodes: Paths | None = None
+    edges: Paths | None = None
     split: SplitKind | None = None
     val_fraction: float | None = None  # type: ignore[assignment]
     test_fraction: float | None = None  # type: ignore[assignment]

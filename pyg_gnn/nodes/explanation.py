@@ -14,15 +14,15 @@ from torch_geometric.explain import Explainer, ExplainerAlgorithm, Explanation
 from torch_geometric.explain.algorithm.utils import clear_masks, set_masks
 
 from pyg_gnn.datasets.node_dataset import as_torch
-from pyg_gnn.errors import InputError
 from pyg_gnn.loaders import GraphTensors
-from pyg_gnn.models.node_models import NodeModel
-from pyg_gnn.ops import CSR, Graph, renumber
+from pyg_gnn.models.node_models import DiffusionNetwork, GraphSAGE, NodeModel
+from pyg_gnn.nodes.surroundings import Surroundings
+from pyg_gnn.ops import CSR, Graph
 from pyg_gnn.progress import progress
 from pyg_gnn.report import draw_node
 
 STEPS = 12
-MAX_EDGES = 5_000_000
+MAX_VALUES = 1 << 24  # in the messages of one step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,12 +82,11 @@ class IntegratedGradients(ExplainerAlgorithm):
 
 
 def attribute(
-    model: NodeModel, graph: GraphTensors, node: int, label: int
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The other nodes in the model's reach, their distance and effect; each feature's effect."""
-    nodes, hops, local = _surroundings(graph, node, model.hops)
+    model: NodeModel, graph: GraphTensors, around: Surroundings, label: int
+) -> tuple[Tensor, Tensor]:
+    """The effect of each node of `around` on the first one's `label`, and that of each feature."""
     explainer = Explainer(
-        _OnSubgraph(copy.deepcopy(model).cpu().requires_grad_(False), graph, nodes, local),
+        _OnSubgraph(copy.deepcopy(model).cpu().requires_grad_(False), graph, around),
         IntegratedGradients(),
         explanation_type="phenomenon",
         model_config={
@@ -98,41 +97,40 @@ def attribute(
         node_mask_type="common_attributes",
         edge_mask_type="object",
     )
-    x, edges = as_torch(graph.x.index_select(0, nodes)), explainer.model.graph.edge_index
+    x, edges = as_torch(graph.x.index_select(0, around.nodes)), explainer.model.graph.edge_index
     found = explainer(x, edges, target=torch.tensor(label), index=0)
-    effect = torch.zeros(len(nodes)).index_add(0, edges[0], found.edge_mask)
-    return nodes[1:], hops[1:], effect[1:], found.node_mask[0]
+    # An edge of a sample has the effect of all those that it stands for.
+    source, target = around.edge_index
+    own = found.edge_mask[: len(source)] / (around.edge_weight * around.node_weight[target])
+    return torch.zeros(len(around.nodes)).index_add(0, source, own), found.node_mask[0]
+
+
+def edge_budget(model: NodeModel, graph: GraphTensors) -> int:
+    """How many edges an explanation can afford. Each holds a message in every layer."""
+    if isinstance(model, DiffusionNetwork):
+        hidden, classes = model.head.in_features, model.head.out_features
+        width = (model.spread_hidden.hops + 1) * hidden + model.spread_logits.hops * classes
+    else:
+        width = sum(conv.out_channels for conv in model.convs)
+    features = graph.x.numel() if isinstance(graph.x, Tensor) else 8 * len(graph.x.col)
+    return MAX_VALUES // (width + features // len(graph.y) // 2 + 8 * model.hops + 1)
 
 
 class _OnSubgraph(Module):
-    """The outermost nodes lack their edges; a loop as heavy as those keeps the degrees right."""
+    """The outermost nodes lack their own edges. A self-loop that weighs as much as those would
+    keeps their degrees right.
+    """
 
-    def __init__(self, model: NodeModel, whole: GraphTensors, nodes: Tensor, local: CSR) -> None:
+    def __init__(self, model: NodeModel, whole: GraphTensors, around: Surroundings) -> None:
         super().__init__()
-        outer = torch.arange(local.num_rows, len(nodes))
-        edges = torch.cat([torch.stack([local.col, local.row]), outer.expand(2, -1)], dim=1)
-        weight = torch.cat([local.values, whole.degree[nodes[outer]] + 1])
-        self.model, self.graph = model, Graph(edges, len(nodes), len(nodes), weight)
+        outer, size = (around.hops == max(model.hops, 1)).nonzero()[:, 0], len(around.nodes)
+        edges = torch.cat([around.edge_index, outer.expand(2, -1)], dim=1)
+        weight = torch.cat([around.edge_weight, whole.degree[around.nodes[outer]] + 1])
+        self.model = model
+        self.graph = Graph(edges, size, size, None if isinstance(model, GraphSAGE) else weight)
 
     def forward(self, x: Tensor | CSR, edge_index: Tensor) -> Tensor:
         return self.model(x, self.graph)
-
-
-def _surroundings(graph: GraphTensors, node: int, reach: int) -> tuple[Tensor, Tensor, CSR]:
-    """The nodes by distance, those distances, and the edges into all but the outermost."""
-    nodes, hops = torch.tensor([node]), torch.zeros(1, dtype=torch.int64)
-    local = CSR(hops.repeat(2), hops[:0], None, 1)
-    for hop in range(1, reach + 1):
-        if (edges := int(graph.degree[nodes].sum())) > MAX_EDGES:
-            raise InputError(
-                f"The node has {edges:,} edges within {hop} hops; the limit for an explanation is "
-                f"{MAX_EDGES:,}. Pick another node, or train a model with fewer layers."
-            )
-        rows = graph.adjacency.index_select(0, nodes)
-        nodes, col = renumber(nodes, rows.col)
-        hops = torch.cat([hops, hops.new_full((len(nodes) - len(hops),), hop)])
-        local = CSR(rows.rowptr, col, None, len(nodes))
-    return nodes, hops, local
 
 
 @torch.enable_grad()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from pyg_gnn.datasets.splitting import stratified_order
 from pyg_gnn.errors import InputError
 from pyg_gnn.loaders import FullBatchLoader, Loader, NeighborLoader, WalkLoader
 from pyg_gnn.models import GraphSAGE
@@ -46,8 +47,7 @@ def choose(
     borrowed = len(configs) > 1 and not len(validation.nodes)
     stages = train, validation
     if borrowed:
-        generator = torch.Generator().manual_seed(configs["linear"].seed)
-        nodes = train.nodes[torch.randperm(len(train.nodes), generator=generator)]
+        nodes = _in_random_order(train, configs["linear"].seed)
         cut = len(nodes) // BORROWED_ONE_IN
         stages = Stage(train.graph, nodes[cut:]), Stage(train.graph, nodes[:cut])
     trials = {
@@ -109,13 +109,16 @@ def training_loader(config: NodeConfig, train: Stage) -> Loader:
     return WalkLoader(graph, fanout, config.batch_size, gather=gather, **walks)
 
 
+def _in_random_order(stage: Stage, seed: int) -> torch.Tensor:
+    return stage.nodes[stratified_order(stage.graph.y[stage.nodes].numpy(), seed)]
+
+
 @torch.no_grad()
 def _fit_head(model: GraphSAGE, train: Stage, seed: int) -> None:
     """Logistic regression on the frozen embeddings, to judge them and to predict with."""
     from sklearn.linear_model import LogisticRegression
 
-    order = torch.randperm(len(train.nodes), generator=torch.Generator().manual_seed(seed))
-    nodes = train.nodes[order[:_MAX_PROBE_NODES]]
+    nodes = _in_random_order(train, seed)[:_MAX_PROBE_NODES]
     embeddings = torch.cat([part.cpu() for part in infer(model, train.graph, nodes, embed=True)])
     with working("Fitting a logistic regression"):
         probe = LogisticRegression(max_iter=1000).fit(embeddings, train.graph.y[nodes])

@@ -40,6 +40,7 @@ def write_report(
     summary = RunSummary(
         title="Node embeddings" if run.config.unsupervised else "Node classes",
         data=run.metrics["data"],
+        attention=run.metrics["attention"],
         split=run.metrics["split"],
         settings=to_settings(run.config) | tried,
         history=run.metrics["history"],

@@ -11,7 +11,7 @@ from pyg_gnn.nodes.config import NodeConfig
 from pyg_gnn.nodes.training import train
 from pyg_gnn.progress import progress
 from pyg_gnn.training import ranks
-from pyg_gnn.training.run_folder import CONFIG, write_json
+from pyg_gnn.training.run_files import CONFIG, write_json
 from pyg_gnn.training.settings import build, read_settings
 
 

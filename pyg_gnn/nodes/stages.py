@@ -26,6 +26,14 @@ class Stages:
     validation: Stage
     test: Stage
 
+    @property
+    def by_name(self) -> dict[str, Stage]:
+        return {"train": self.train, "validation": self.validation, "test": self.test}
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {name: len(stage.nodes) for name, stage in self.by_name.items()}
+
     @classmethod
     def of(cls, graph: NodeGraph, split: Split, scaling: Scaling, inductive: bool) -> Self:
         """All share the whole graph; or, if `inductive`, each lacks the nodes of the later ones."""

@@ -5,11 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from pyg_gnn.data_check import DataCheck
+from pyg_gnn.datasets import NodeDataset
 from pyg_gnn.datasets.citation_sets import NAMES, is_named
-from pyg_gnn.datasets.node_graph import NodeGraph
+from pyg_gnn.datasets.node_graph import TRAIN, NodeGraph
+from pyg_gnn.datasets.node_leaks import without_leaks
 from pyg_gnn.datasets.node_sources import GraphSource, load_graph
-from pyg_gnn.datasets.node_split import Split, require_classes, split_nodes
-from pyg_gnn.io.sources import Source
+from pyg_gnn.datasets.node_split import Split, check_classes, split_nodes
+from pyg_gnn.io.files import Source
 from pyg_gnn.nodes.candidates import candidates
 from pyg_gnn.nodes.classifier import NodeClassifier, load
 from pyg_gnn.nodes.config import NodeConfig
@@ -42,7 +47,7 @@ def train(
 
     Args:
         data: "cora", "citeseer" or "pubmed"; a folder or an archive; a PyG `Data`.
-        nodes, edges: DataFrames or files, in place of `data`.
+        nodes, edges: DataFrames, files, folders, patterns or lists of those, in place of `data`.
         config: A preset's name or a YAML file.
         out: The run folder. Without it, nothing is written.
         settings: Fields of `NodeConfig`, which may also be given by name: `epochs=5`.
@@ -53,6 +58,8 @@ def train(
         {"data": data, "nodes": nodes, "edges": edges},
     )
     chosen, objects = choose_sources(folder.settings(config), given, sources, NAMES, default="cora")
+    if isinstance(data, NodeDataset):  # The run reads later graphs as this one was read.
+        chosen = merge({"directed": data.graph.directed, "read": data.read}, chosen)
     asked = build(NodeConfig, chosen)
     device = ranks.pick_device(asked.device)
     found: dict[str, Any] = {name: getattr(asked, name) for name in sources} | objects
@@ -61,18 +68,28 @@ def train(
     fractions = asked.val_fraction, asked.test_fraction
     split = split_nodes(graph, asked.split, *fractions, asked.seed, citation=is_named(asked.data))
     asked = dataclasses.replace(asked, split=split.kind)
-    if split.classes or not asked.unsupervised:
-        require_classes(split)
+    classes = check_classes(split) if split.classes or not asked.unsupervised else DataCheck()
+    fingerprints = graph.fingerprints() if out else {}
+    graph = without_leaks(graph, np.flatnonzero(split.parts == TRAIN), asked.read.trusted_columns)
     stages = Stages.of(graph, split, asked.scaling, asked.inductive)
+    check = _source(asked) | graph.check | classes | stages.encoder.check(graph)
+    if split.classes:
+        sizes = ", ".join(f"{size:,} {name}" for name, size in stages.sizes.items())
+        check.notes[f"{split.kind} split, seed {asked.seed}"] = sizes
+    check.announce()
     configs = candidates(
         asked, stages.train.graph, len(stages.train.nodes), len(stages.validation.nodes)
     )
     saved = to_settings(asked if len(configs) > 1 else next(iter(configs.values())))
-    fingerprints = graph.fingerprints() if out else {}
     with ranks.joined(device), folder.writing(saved, fingerprints) as due:
         if due:
-            return _train(configs, graph, split, stages, folder)
+            return _train(configs, graph, split, stages, check, folder)
     return load(str(out), device=asked.device)
+
+
+def _source(config: NodeConfig) -> DataCheck:
+    source = config.data or config.nodes or config.edges or "in memory"
+    return DataCheck({"data": source if isinstance(source, str) else ", ".join(source)})
 
 
 def _train(
@@ -80,24 +97,26 @@ def _train(
     graph: NodeGraph,
     split: Split,
     stages: Stages,
+    check: DataCheck,
     folder: RunFolder,
 ) -> NodeClassifier:
     best, tried = choose(configs, stages.train, stages.validation, split.num_trained, folder)
     config, objective = best.config, NodeClassification()
-    parts = {"train": stages.train, "validation": stages.validation, "test": stages.test}
+    parts = stages.by_name
     last = next((name for name in reversed(parts) if len(parts[name].nodes)), "train")
     outputs = predict(best.model, ExactLoader(*parts[last]), objective) if split.classes else {}
-    source = config.data or config.nodes or config.edges or "in memory"
-    labelled = {"labelled nodes": int((split.labels >= 0).sum()), "classes": len(split.classes)}
+    test = objective.metrics(outputs) if last == "test" else {}
+    check.doubt("macro-F1", (test or best.validation).get("macro_f1"))
     metrics: dict[str, Any] = {
-        "data": {"data": source} | graph.notes | labelled | stages.encoder.notes(graph),
-        "split": {name: len(stage.nodes) for name, stage in parts.items()},
+        "data": check.notes,
+        "attention": check.attention,
+        "split": stages.sizes,
         "model": config.model,
         "candidates": tried,
         "history": best.history,
         "batch_seconds": best.batch_seconds,
         "validation": best.validation,
-        "test": objective.metrics(outputs) if last == "test" else {},
+        "test": test,
     }
     classes = split.classes[: split.num_trained]
     classifier = NodeClassifier(
@@ -107,6 +126,7 @@ def _train(
         classes=classes,
         label_type=graph.label_type,
         metrics=metrics,
+        path=folder.path,
     )
     if report := folder.save(*classifier.pack(), metrics):
         write_report(report, classifier, split, last, parts[last], outputs)

@@ -27,20 +27,36 @@ class Ranking:
 
 
 def write_session_report(
-    path: str | Path, summary: RunSummary, labels: np.ndarray, scores: np.ndarray
+    path: str | Path,
+    summary: RunSummary,
+    labels: np.ndarray,
+    scores: np.ndarray,
+    session_labels: np.ndarray | None = None,
 ) -> None:
-    """Write the page. `labels` (0 or 1) and `scores` are those of the split `summary.plotted`."""
+    """Write the page. `labels` (0 or 1) and `scores` are those of the split `summary.plotted`.
+
+    If they are of the sessions' prefixes, `session_labels` has one for each session.
+    """
     scores = np.asarray(scores)
     scored = np.isfinite(scores)
     bought, scores = np.asarray(labels)[scored] > 0, scores[scored]
-    lead = f"{bought.sum():,} of the {len(bought):,} {summary.plotted} sessions bought."
+    by_session = bought if session_labels is None else session_labels > 0
+    lead = f"{by_session.sum():,} of the {len(by_session):,} {summary.plotted} sessions bought."
     if bought.all() or not bought.any():
         reason = note("The curves need both sessions that bought and sessions that did not.")
         write_report(path, summary, lead, reason)
         return
     ranking = rank(bought, scores)
-    lead += f" The top tenth of the scores holds {ranking.share_of_buyers(0.1):.0%} of them."
-    charts = (chart(ranking) for chart in (_gains, _calibration, _roc, _precision_recall))
+    reached = f"The top tenth of the scores holds {ranking.share_of_buyers(0.1):.0%} of"
+    if session_labels is None:
+        unit, lead = "sessions", f"{lead} {reached} them."
+    else:
+        unit = "prefixes"
+        lead += (
+            f" They are scored as they grow, click by click: {len(bought):,} prefixes in all. "
+            f"{reached} the prefixes that lead to a purchase."
+        )
+    charts = (chart(ranking, unit) for chart in (_gains, _calibration, _roc, _precision_recall))
     write_report(path, summary, lead, grid(*charts))
 
 
@@ -65,19 +81,21 @@ def _reference(name: str, x: list[float], y: list[float]) -> Line:
     return Line(name, x, y, GREY, dashed=True)
 
 
-def _gains(ranking: Ranking) -> Markup:
+def _gains(ranking: Ranking, unit: str) -> Markup:
     sessions, buyers = ranking.sessions / ranking.sessions[-1], ranking.buyers / ranking.buyers[-1]
     lines = [Line("Model", sessions, buyers), _reference("Random order", [0, 1], [0, 1])]
     tenth, fifth, half = map(ranking.share_of_buyers, (0.1, 0.2, 0.5))
     return card(
         "Gains",
-        line_chart(lines, "Sessions, highest score first", "Buyers reached", shares=True),
-        caption=f"The top tenth of the scores holds {tenth:.0%} of the buyers, the top fifth "
-        f"{fifth:.0%}, and the top half {half:.0%}.",
+        line_chart(
+            lines, f"{unit.title()}, highest score first", f"Buying {unit} reached", shares=True
+        ),
+        caption=f"The top tenth of the scores holds {tenth:.0%} of the buying {unit}, the top "
+        f"fifth {fifth:.0%}, and the top half {half:.0%}.",
     )
 
 
-def _calibration(ranking: Ranking) -> Markup:
+def _calibration(ranking: Ranking, unit: str) -> Markup:
     cuts = np.arange(CALIBRATION_BINS + 1) * ranking.sessions[-1] // CALIBRATION_BINS
     edges = np.unique(ranking.sessions.searchsorted(cuts))
     size = np.diff(ranking.sessions[edges])
@@ -86,13 +104,13 @@ def _calibration(ranking: Ranking) -> Markup:
     lines = [Line("Model", expected, seen, dots=True), _reference("Perfect", [0, top], [0, top])]
     return card(
         "Calibration",
-        line_chart(lines, "Mean score", "Sessions that bought", shares=True),
-        caption="Each dot is about a tenth of the sessions. On the diagonal, a score can be read "
+        line_chart(lines, "Mean score", f"{unit.title()} that bought", shares=True),
+        caption=f"Each dot is about a tenth of the {unit}. On the diagonal, a score can be read "
         "as a probability.",
     )
 
 
-def _roc(ranking: Ranking) -> Markup:
+def _roc(ranking: Ranking, unit: str) -> Markup:
     others = ranking.sessions - ranking.buyers
     lines = [
         Line("Model", others / others[-1], ranking.buyers / ranking.buyers[-1]),
@@ -100,12 +118,12 @@ def _roc(ranking: Ranking) -> Markup:
     ]
     return card(
         "ROC",
-        line_chart(lines, "Other sessions flagged", "Buyers flagged", shares=True),
+        line_chart(lines, f"Other {unit} flagged", f"Buying {unit} flagged", shares=True),
         caption="The area under the curve is the AUC.",
     )
 
 
-def _precision_recall(ranking: Ranking) -> Markup:
+def _precision_recall(ranking: Ranking, unit: str) -> Markup:
     buyers, sessions = ranking.buyers[1:], ranking.sessions[1:]
     rate = buyers[-1] / sessions[-1]
     lines = [
@@ -114,6 +132,8 @@ def _precision_recall(ranking: Ranking) -> Markup:
     ]
     return card(
         "Precision and recall",
-        line_chart(lines, "Buyers flagged (recall)", "Flagged that buy (precision)", shares=True),
-        caption=f"Without a model, {rate:.1%} of the flagged sessions would buy.",
+        line_chart(
+            lines, f"Buying {unit} flagged (recall)", "Flagged that buy (precision)", shares=True
+        ),
+        caption=f"Without a model, {rate:.1%} of the flagged {unit} would buy.",
     )

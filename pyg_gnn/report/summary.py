@@ -1,12 +1,12 @@
 """The parts that the reports of both tasks share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pyg_gnn.report.charts import PALETTE, Line, line_chart
-from pyg_gnn.report.page import Markup, card, grid, note, section, table, write_page
+from pyg_gnn.report.page import Markup, card, grid, note, section, table, tag, write_page
 
 WORDS = {"auc": "AUC", "f1": "F1", "roc": "ROC", "recsys": "RecSys", "jaccard": "Jaccard"}
 
@@ -17,6 +17,7 @@ class RunSummary:
 
     title: str
     data: Mapping[str, int | str]  # what was read and what was left out
+    attention: Sequence[str] = ()  # what may make the results mean something else than expected
     split: Mapping[str, int]
     settings: Mapping[str, Any]  # nested
     history: list[dict[str, float]]  # as `fit` returns it
@@ -32,6 +33,7 @@ def write_report(path: str | Path, summary: RunSummary, lead: str, *charts: Mark
         path,
         summary.title,
         lead,
+        _attention(summary.attention),
         section("Results", _results(summary.results)),
         section(f"The {summary.plotted} split", *charts),
         section("Training", _learning_curves(summary.history)),
@@ -49,6 +51,11 @@ def write_report(path: str | Path, summary: RunSummary, lead: str, *charts: Mark
 def metric_name(key: str) -> str:
     name = " ".join(WORDS.get(word, word) for word in key.split("_"))
     return name[:1].upper() + name[1:]
+
+
+def _attention(sentences: Sequence[str]) -> Markup | None:
+    items = tag("ul", *(tag("li", sentence) for sentence in sentences), class_="attention")
+    return section("Needs your attention", items) if sentences else None
 
 
 def _results(results: Mapping[str, Mapping[str, float]]) -> Markup:

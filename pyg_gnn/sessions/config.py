@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.training.config import RunConfig
+from pyg_gnn.training.config import Paths, RunConfig
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,12 +16,12 @@ class SessionConfig(RunConfig):
     schedule: Literal["constant", "cosine"] = "cosine"
 
     data: str | None = None
-    clicks: str | None = None
-    buys: str | None = None
+    clicks: Paths | None = None
+    buys: Paths | None = None
     sample: int | None = None
     min_clicks: int = 1
     split: Literal["time", "random"] = "time"
-    live: bool = False
+    live: bool = True
 
     model: Literal["purchase", "topk"] = "purchase"
     hidden: int = 64

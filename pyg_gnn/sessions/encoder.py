@@ -35,8 +35,13 @@ class Vocabulary:
         return len(self.ids) + 1
 
     def rows(self, ids: pa.LargeStringArray) -> list[int]:
+        """An id that is not known as it is written may be known in another letter case."""
         known = self._rows
-        return [known.get(name, 0) for name in ids.to_pylist()]
+        return [known.get(name) or self._caseless.get(name.lower(), 0) for name in ids.to_pylist()]
+
+    @cached_property
+    def _caseless(self) -> dict[str, int]:
+        return {name.lower(): row for name, row in reversed(self._rows.items()) if len(name) > 2}
 
     @cached_property
     def _rows(self) -> dict[str, int]:  # Arrow would hash the whole vocabulary at every call

@@ -7,6 +7,7 @@ from torch.nn import Module
 
 from pyg_gnn.datasets import SessionDataset
 from pyg_gnn.datasets.item_rates import item_rates
+from pyg_gnn.io.times import time_step
 from pyg_gnn.loaders import SessionLoader
 from pyg_gnn.models import PurchaseNet, TopKNet
 from pyg_gnn.sessions.config import SessionConfig
@@ -25,9 +26,10 @@ class Shape:
     num_items: int
     embedded_items: int
     embedded_categories: int
-    purchase_rate: float
+    purchase_rate: float  # of the training sessions
     scores_items: bool
     needs_time: bool
+    time_step: int  # the milliseconds to which the times were rounded
 
 
 def build_network(config: SessionConfig, shape: Shape) -> Module:
@@ -51,16 +53,17 @@ def untrained_network(
     config: SessionConfig, encoder: Encoder, sessions: SessionDataset, examples: SessionDataset
 ) -> tuple[Module, Shape]:
     """`sessions` are the training sessions, encoded; `examples` are those, or their prefixes."""
-    counted, rich = sessions.node_mask, config.model == "purchase"
+    counted, rich, time = sessions.node_mask, config.model == "purchase", sessions.click_log.time
     shape = Shape(
         num_items=len(encoder.items),
         embedded_items=_common(sessions.fields["x"].numpy().ravel()[counted], MIN_ITEM_SESSIONS),
         embedded_categories=_common(
             sessions.fields["category"].numpy()[counted], MIN_CATEGORY_NODES
         ),
-        purchase_rate=float(examples.y.numpy().mean(dtype=np.float64)),
+        purchase_rate=float(sessions.y.numpy().mean(dtype=np.float64)),
         scores_items=rich and "bought" in sessions.fields,
-        needs_time=rich and sessions.click_log.time is not None,
+        needs_time=rich and time is not None,
+        time_step=1 if time is None else time_step(time),
     )
     network = build_network(config, shape)
     if isinstance(network, PurchaseNet):

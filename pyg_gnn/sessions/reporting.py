@@ -14,18 +14,23 @@ def write_report(
     config: SessionConfig,
     metrics: dict[str, Any],
     scores: dict[str, Scores],
-    purchase_rate: float,
 ) -> None:
     plotted, last = list(scores.items())[-1]
     results = {name: metrics[name] for name in scores}
-    results[f"{plotted}, with no model"] = last.trivial(purchase_rate)
+    results[f"{plotted}, with no model"] = last.trivial(
+        float((scores["train"].prefixes or scores["train"]).labels.mean())
+    )
     summary = RunSummary(
         title="Purchases in a generated demo shop" if config.data == "demo" else "Purchases",
         data=metrics["data"],
+        attention=metrics["attention"],
         split=metrics["split"],
         settings=to_settings(config),
         history=metrics["history"],
         results=results,
         plotted=plotted,
     )
-    write_session_report(path, summary, last.labels, last.score)
+    main = last.prefixes or last
+    write_session_report(
+        path, summary, main.labels, main.score, last.labels if config.live else None
+    )

@@ -1,6 +1,6 @@
 """A model's scores for labelled sessions, and every metric of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -22,11 +22,17 @@ class Scores:
     nodes: np.ndarray  # [sessions] distinct items clicked
     log: ClickLog
     positions: np.ndarray  # [sessions] in `log`
+    prefixes: "Scores | None" = None  # for a live model, those of the sessions' beginnings
+    parent: np.ndarray | None = None  # [prefixes] in such scores, the session of each
 
     @classmethod
     def of(cls, dataset: SessionDataset, outputs: Outputs) -> Self:
         at = dataset.positions
         return cls(outputs, np.diff(dataset.node_ptr.numpy())[at], dataset.click_log, at)
+
+    def with_prefixes(self, prefixes: "Scores", parent: np.ndarray) -> Self:
+        """`parent` has the session of each prefix in the log of `prefixes`."""
+        return replace(self, prefixes=replace(prefixes, parent=parent[prefixes.positions]))
 
     @property
     def labels(self) -> np.ndarray:
@@ -51,30 +57,32 @@ class Scores:
             item_count=self.log.purchases.item_count[self.positions[self.labels]],
         )
 
-    def metrics(self, thresholds: Thresholds | None, live: bool) -> Metrics:
-        labels, score = self.labels, self.score
-        basic, (low, high) = (
-            SessionObjective().metrics(self.outputs),
-            metrics.auc_interval(labels, score),
-        )
+    def metrics(self, thresholds: Thresholds | None) -> Metrics:
+        """Over all `prefixes` if there are any, else over the sessions."""
+        main = self.prefixes or self
+        labels, score = main.labels, main.score
+        basic = SessionObjective().metrics(main.outputs)
+        low, high = metrics.auc_interval(labels, score, main.parent)
         found = {"auc": basic["auc"], "auc_low": low, "auc_high": high}
         found["average_precision"] = metrics.average_precision(labels, score)
         found["calibration_error"] = metrics.calibration_error(labels, score)
         found |= basic
         if thresholds and self.challenge:
             found |= self.challenge.metrics(thresholds)
-        if live:
-            clicks = np.diff(self.log.click_ptr)[self.positions]
+        if self.prefixes:
+            clicks = np.diff(main.log.click_ptr)[main.positions]
             bucket = np.searchsorted(list(CLICKS_SEEN.values()), clicks)
             for i, name in enumerate(CLICKS_SEEN):
                 found[f"auc_after_{name}_clicks"] = metrics.auc(
                     labels[bucket == i], score[bucket == i]
                 )
+            found["auc_at_last_click"] = metrics.auc(self.labels, self.score)
         return found
 
     def trivial(self, purchase_rate: float) -> Metrics:
-        """The metrics of giving every session the training sessions' purchase rate."""
-        labels, score = self.labels, np.full(len(self.labels), purchase_rate)
+        """The metrics of giving every example the training examples' purchase rate."""
+        labels = (self.prefixes or self).labels
+        score = np.full(len(labels), purchase_rate)
         measures = (
             metrics.auc,
             metrics.average_precision,

@@ -52,14 +52,18 @@ class Scored:
         return self.log.item_ids.take(self.graphs["x"].ravel())
 
 
-def score_log(network: Module, log: ClickLog, rows: Rows, *, items: bool) -> Iterator[Scored]:
+def score_log(
+    network: Module, log: ClickLog, rows: Rows, *, items: bool = True
+) -> Iterator[Scored]:
     """`rows` is the encoder's answer for `log`. Without `items`, the item head is skipped."""
     device = next(network.parameters()).device
     forward = partial(network, items=items) if isinstance(network, PurchaseNet) else network
     for chunk in chunks(log, CHUNK_CLICKS[device.type]):
         graphs = build_graphs(chunk)
-        with torch.inference_mode():
-            outputs = SessionObjective().predict(forward, _batch(graphs, rows, device))
+        outputs = {"score": torch.zeros(0), "item_score": torch.zeros(0)}
+        if len(chunk.item):
+            with torch.inference_mode():
+                outputs = SessionObjective().predict(forward, _batch(graphs, rows, device))
         yield Scored(chunk, graphs, {name: tensor.cpu() for name, tensor in outputs.items()})
 
 

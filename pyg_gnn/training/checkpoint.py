@@ -42,7 +42,7 @@ def save(path: Path, state: State, model: Module, optimizer: Optimizer) -> None:
 
 
 def restore(path: Path, model: Module, optimizer: Optimizer) -> State:
-    tensors, meta = load_tensors(path)
+    tensors, meta = load_tensors(path, mapped=False)
     if meta["tables"] != len(optimizer.tables):
         raise InputError(
             f"{path} was written on another kind of device, or with another number of ranks. "
@@ -54,9 +54,8 @@ def restore(path: Path, model: Module, optimizer: Optimizer) -> State:
         parts[part][name] = tensor
     model.load_state_dict(parts["model"])
     optimizer.load_state_dict(parts["optimizer"])
-    best = {name: tensor.clone() for name, tensor in parts["best"].items()}
     state = {"improved_epoch": meta["state"]["best_epoch"]} | meta["state"]  # format 1 lacks it
-    return State(**state, best_weights=best)
+    return State(**state, best_weights=parts["best"])
 
 
 @contextmanager

@@ -7,6 +7,8 @@ from typing import Literal
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.options import ReadOptions
 
+Paths = str | tuple[str, ...]  # a file, a folder or a pattern; or several
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig:

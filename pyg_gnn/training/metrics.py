@@ -12,16 +12,29 @@ def auc(labels: np.ndarray, scores: np.ndarray) -> float:
     return float(_share_below(np.sort(scores[labels == 0]), np.sort(scores[labels == 1])).mean())
 
 
-def auc_interval(labels: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
-    """The AUC's 95% interval: DeLong's variance, on the logit scale so that it stays in 0-1."""
-    positive, negative = np.sort(scores[labels == 1]), np.sort(scores[labels == 0])
-    if min(len(positive), len(negative)) < 2:
+def auc_interval(
+    labels: np.ndarray, scores: np.ndarray, groups: np.ndarray | None = None
+) -> tuple[float, float]:
+    """The AUC's 95% interval: DeLong's variance, on the logit scale so that it stays in 0-1.
+
+    Examples of one of the `groups`, such as a session's prefixes, share a label and are not
+    independent. Their deviations are summed first (Obuchowski 1997).
+    """
+    groups = np.arange(len(labels)) if groups is None else groups
+    positive, negative = (np.flatnonzero(labels == label) for label in (1, 0))
+    positive, negative = (rows[np.argsort(scores[rows])] for rows in (positive, negative))
+    if not len(positive) or not len(negative):
         return NAN, NAN
-    wins, losses = _share_below(negative, positive), _share_below(positive, negative)
-    area = wins.mean()
-    if area in (0, 1):  # a perfect order shows no variance, however few the examples
-        return NAN, NAN
-    error = np.sqrt(wins.var(ddof=1) / len(wins) + losses.var(ddof=1) / len(losses))
+    wins = _share_below(scores[negative], scores[positive])
+    losses = _share_below(scores[positive], scores[negative])
+    area, variance = wins.mean(), 0.0
+    for shares, rows in ((wins, positive), (losses, negative)):
+        count = np.count_nonzero(np.bincount(groups[rows]))
+        if count < 2 or area in (0, 1):  # a perfect order shows no variance, however few
+            return NAN, NAN
+        deviations = np.bincount(groups[rows], shares - shares.mean())
+        variance += (deviations**2).sum() * count / (count - 1) / len(rows) ** 2
+    error = np.sqrt(variance)
     odds = area / (1 - area) * np.exp(np.array([-1.96, 1.96]) * error / (area * (1 - area)))
     low, high = odds / (1 + odds)
     return float(low), float(high)

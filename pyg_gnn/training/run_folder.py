@@ -1,64 +1,54 @@
-"""The one run format: what `train` writes, and `load` and `--resume` read."""
+"""The folder of a run while it trains. No failure and no kill costs the model that it held."""
 
 import json
 import logging
-import math
-from collections.abc import Callable, Iterator, Mapping
+import shutil
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import torch
+import xxhash
 import yaml
 from filelock import FileLock, Timeout
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.atomic import atomic_write, refuse_existing
-from pyg_gnn.io.tensors import Meta, Tensors, load_tensors, save_tensors
+from pyg_gnn.io.tensors import Meta, Tensors, checksum, save_tensors
 from pyg_gnn.training import ranks
+from pyg_gnn.training.run_files import (
+    CONFIG,
+    FILES,
+    FORMAT_VERSION,
+    MANIFEST,
+    METRICS,
+    MODEL,
+    NEXT,
+    REPORT,
+    VOCABULARIES,
+    is_finished,
+    read_manifest,
+    write_json,
+)
 from pyg_gnn.training.settings import Settings, read_settings
 
-FORMAT_VERSION = 1
-MANIFEST = "run.json"  # written first; it says "finished" only once everything else is in place
-CONFIG, METRICS, REPORT = "config.yaml", "metrics.json", "report.html"
-MODEL, VOCABULARIES = "model.safetensors", "vocabularies.safetensors"
 # Where the data lies and what it runs on may change between a run's parts; the data may not.
 MOVABLE = ("data", "clicks", "buys", "nodes", "edges", "device")
-
-Network = TypeVar("Network", bound=torch.nn.Module)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Saved:
-    """A finished run."""
-
-    path: Path
-    settings: Settings
-    weights: Tensors
-    vocabularies: Tensors
-    meta: Meta  # whatever else the task needs to rebuild its model
-    metrics: dict[str, Any]
-
-    def restore(self, build: Callable[[], Network], device: str) -> Network:
-        """The network that `build` makes, with the run's weights, ready to predict."""
-        with torch.random.fork_rng(devices=[]):
-            network = build()
-        try:
-            network.load_state_dict(self.weights)
-        except RuntimeError as error:
-            raise InputError(f"The files in {self.path} are not all of one run.") from error
-        return network.to(ranks.pick_device(device)).eval()
+_CHECKPOINTS = "checkpoint-*.safetensors"
+_LEFTOVERS = (".*.partial-*", ".tmp" + "[0-9A-Za-z]" * 6)  # of our writer, and of safetensors'
 
 
-@dataclass(frozen=True)
+@dataclass
 class RunFolder:
-    """The folder of a run in training. With no `path`, nothing is written."""
+    """With no `path`, nothing is written."""
 
     path: Path | None
     task: str
     resume: bool = False
     overwrite: bool = False
+    _work: Path | None = field(default=None, init=False)  # `path`, or `NEXT` in it
+    _manifest: dict[str, Any] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         """Refuse at once what would be refused after the data is read."""
@@ -69,17 +59,17 @@ class RunFolder:
         if self.path.is_file():
             raise InputError(f"{self.path} is a file, expected a folder for the run.")
         # Hidden files alone are the lock or a partial file of a run that was killed as it began.
-        if not self._resuming() and any(self.path.glob("[!.]*")):
+        if not self._resumed() and any(self.path.glob("[!.]*")):
             refuse_existing(self.path, overwrite=self.overwrite)
 
     def settings(self, config: str | Path | None) -> Settings:
         """Those of a preset or file; without one, those of the run that is being resumed."""
-        if config is None and self.path and self._resuming():
-            return _read_manifest(self.path, self.task)["settings"]
+        if config is None and (resumed := self._resumed()):
+            return read_manifest(resumed, self.task)["settings"]
         return read_settings(self.task, config)
 
     def checkpoint(self, name: str = "model") -> Path | None:
-        return self.path and self.path / f"checkpoint-{name}.safetensors"
+        return self._work and self._work / f"checkpoint-{name}.safetensors"
 
     @contextmanager
     def writing(self, settings: Settings, data: Mapping[str, str]) -> Iterator[bool]:
@@ -87,99 +77,104 @@ class RunFolder:
 
         Yields whether there is work to do: a resumed run may have finished already.
         """
-        manifest = {"format": FORMAT_VERSION, "task": self.task, "finished": False}
-        manifest |= {"data": dict(data), "settings": settings}
-        resuming = self._resuming()
+        self._manifest = {"format": FORMAT_VERSION, "task": self.task, "finished": False}
+        self._manifest |= {"data": dict(data), "settings": settings}
+        earlier = read_manifest(resumed, self.task) if (resumed := self._resumed()) else None
         ranks.gather(None)  # every rank has looked before the first one writes
-        if self.path and resuming:
-            earlier = _read_manifest(self.path, self.task)
-            _refuse_changes(self.path, earlier, manifest)
-            if earlier["finished"]:
-                _tell(f"{self.path} has finished already.")
-                yield False
-                return
-        elif self.resume:
-            _tell(f"There is no run in {self.path} to resume, so a new one starts.")
-        if self.path is None or ranks.rank() > 0:
-            ranks.gather(None)
-            yield True
-            return
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"Another process is training in {self.path}.") from None
-        with lock:
-            self.__post_init__()  # another run may have come while the data was read
-            if not resuming:
-                self._remove("checkpoint-*.safetensors")
-                write_json(self.path / MANIFEST, manifest)
-                self._remove(MODEL, VOCABULARIES, METRICS, REPORT)
-            with atomic_write(self.path / CONFIG) as partial:
-                partial.write_text(yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
-            ranks.gather(None)  # old checkpoints are gone before any rank looks for one
-            yield True
-            write_json(self.path / MANIFEST, manifest | {"finished": True})
-            self._remove("checkpoint-*.safetensors")
-            if resuming:  # what our writer, or that of safetensors, left when it was killed
-                self._remove(".*.partial-*", ".tmp" + "[0-9A-Za-z]" * 6)
+        if self.path and earlier:
+            _refuse_changes(self.path, earlier, self._manifest)
+        if earlier and earlier["finished"] and resumed == self.path:
+            _tell(f"{self.path} has finished already.")
+            yield False
+        elif self.path is None or ranks.rank() > 0:
+            self._work, due = ranks.gather((None, True))[0]
+            yield due
+        else:
+            with _locked(self.path):
+                yield from self._write(self.path, earlier)
 
     def save(
         self, weights: Tensors, vocabularies: Tensors, meta: Meta, metrics: dict[str, Any]
     ) -> Path | None:
         """Write the trained model. Returns the report's path on the one rank that writes."""
-        if self.path is None or ranks.rank() > 0:
+        if self._work is None or ranks.rank() > 0:
             return None
-        save_tensors(self.path / VOCABULARIES, vocabularies, {})
-        save_tensors(self.path / MODEL, weights, meta)
-        write_json(self.path / METRICS, metrics)
-        return self.path / REPORT
+        # The same in each file, so that files of two runs are never taken for one.
+        content = json.dumps([self._manifest, checksum(weights), checksum(vocabularies)])
+        stamp = {"run_id": xxhash.xxh3_128_hexdigest(content.encode())}
+        self._manifest |= stamp
+        save_tensors(self._work / VOCABULARIES, vocabularies, stamp)
+        save_tensors(self._work / MODEL, weights, meta | stamp)
+        write_json(self._work / METRICS, metrics)
+        return self._work / REPORT
 
-    def _resuming(self) -> bool:
-        return self.resume and self.path is not None and (self.path / MANIFEST).exists()
+    def _write(self, path: Path, earlier: dict[str, Any] | None) -> Iterator[bool]:
+        """The part of `writing` that only the first rank does, under the lock."""
+        self.__post_init__()  # another run may have come while the data was read
+        if is_finished(path / NEXT):  # It was killed as its files moved up.
+            _publish(path)
+        if earlier and earlier["finished"]:
+            ranks.gather((None, False))
+            yield False
+            return
+        self._work = work = self._resumed() or (path / NEXT if (path / MODEL).exists() else path)
+        if earlier is None and self.resume:
+            _tell(f"There is no run in {path} to resume, so a new one starts.")
+        elif earlier and earlier["format"] < FORMAT_VERSION:
+            _tell(f"An earlier release began {path} with another split, so it starts again.")
+        if earlier is None or earlier["format"] < FORMAT_VERSION:
+            _remove(work, _CHECKPOINTS)
+            write_json(work / MANIFEST, self._manifest)
+            _remove(work, MODEL, VOCABULARIES, METRICS, REPORT)
+        with atomic_write(work / CONFIG) as partial:
+            text = yaml.safe_dump(self._manifest["settings"], sort_keys=False)
+            partial.write_text(text, encoding="utf-8")
+        ranks.gather((work, True))  # old checkpoints are gone before any rank looks for one
+        try:
+            yield True
+        except InputError:
+            if work != path and not any(work.glob(_CHECKPOINTS)):  # It would only fail again.
+                shutil.rmtree(work, ignore_errors=True)
+            raise
+        write_json(work / MANIFEST, self._manifest | {"finished": True})
+        if work != path:
+            _publish(path)
+        _remove(path, _CHECKPOINTS, *(_LEFTOVERS if earlier else ()))
 
-    def _remove(self, *patterns: str) -> None:
-        for pattern in patterns:
-            for file in self.path.glob(pattern) if self.path else ():
-                if file.is_file():
-                    file.unlink()
+    def _resumed(self) -> Path | None:
+        """Where the run is that `--resume` goes on with."""
+        places = (self.path / NEXT, self.path) if self.resume and self.path else ()
+        return next((place for place in places if (place / MANIFEST).exists()), None)
 
 
-def load_run(path: str | Path, task: str) -> Saved:
-    """Open a finished run. Nothing in it is unpickled."""
-    path = Path(path)
-    manifest = _read_manifest(path, task)
-    if not manifest["finished"]:
-        raise InputError(f"{path} is unfinished. Run: pyg-gnn {task} train --resume --out {path}")
-    weights, meta = load_tensors(path / MODEL)
-    return Saved(
-        path=path,
-        settings=manifest["settings"],
-        weights=weights,
-        vocabularies=load_tensors(path / VOCABULARIES)[0],
-        meta=meta,
-        metrics=_read_json(path / METRICS),
-    )
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(path / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another process is training in {path}.") from None
+    with lock:
+        yield
+
+
+def _publish(path: Path) -> None:
+    for name in FILES:
+        if (path / NEXT / name).exists():
+            (path / NEXT / name).replace(path / name)
+    shutil.rmtree(path / NEXT, ignore_errors=True)
+
+
+def _remove(folder: Path, *patterns: str) -> None:
+    for pattern in patterns:
+        for file in folder.glob(pattern):
+            if file.is_file():
+                file.unlink()
 
 
 def _tell(message: str) -> None:
     if ranks.rank() == 0:
         logging.getLogger(__name__).warning(message)
-
-
-def _read_manifest(path: Path, task: str) -> dict[str, Any]:
-    if not (path / MANIFEST).is_file():
-        raise InputError(f"{path} is no run folder: it has no {MANIFEST}. Name the --out of train.")
-    manifest = _read_json(path / MANIFEST)
-    if manifest.get("format", FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format {manifest['format']}, expected {FORMAT_VERSION}. Upgrade pyg-gnn."
-        )
-    if missing := {"format", "task", "finished", "data", "settings"} - manifest.keys():
-        raise InputError(f"{path / MANIFEST} is damaged: it lacks {', '.join(sorted(missing))}.")
-    if manifest["task"] != task:
-        raise InputError(f"{path} is a run of {manifest['task']}. Use pyg-gnn {manifest['task']}.")
-    return manifest
 
 
 def _refuse_changes(path: Path, earlier: dict[str, Any], now: dict[str, Any]) -> None:
@@ -201,23 +196,3 @@ def _refuse_changes(path: Path, earlier: dict[str, Any], now: dict[str, Any]) ->
         raise InputError(
             f"Cannot resume {path}: {'; '.join(changes)}. Undo that, or start a new run."
         )
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from error
-
-
-def write_json(path: Path, value: Any) -> None:
-    with atomic_write(path) as partial:
-        partial.write_text(json.dumps(_without_nan(value), indent=2) + "\n", encoding="utf-8")
-
-
-def _without_nan(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nan(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without_nan(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

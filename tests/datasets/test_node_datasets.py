@@ -69,7 +69,7 @@ def test_content_and_cites_files_in_each_form(form, tmp_path):
     assert graph.numbers.toarray().tolist() == [[1, 0], [0, 2.5], [0, 0]]
     assert [graph.classes[label] for label in graph.labels] == ["A", "B", "A"]
     assert links(graph) == [("007", "7"), ("7", "007"), ("7", "NA"), ("NA", "7")]
-    assert list(graph.notes.values()) == [3, 5, 2, 1, 1, 1]
+    assert list(graph.check.notes.values()) == [3, 5, 2, 1, 1, 1]
     assert ("7", "NA") in links(load_graph(place, directed=True))  # from citing to cited
 
 
@@ -142,7 +142,7 @@ def test_a_planetoid_pickle_cannot_run_code(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:Sparse invariant checks")  # from PyG's own collation
 def test_cora_is_a_sparse_in_memory_data_set(shared):
-    cora = CoraDataset()
+    cora = CoraDataset(sparse=True)
     (data,) = DataLoader(cora)
     assert isinstance(cora, InMemoryDataset)
     assert (cora.num_classes, cora.num_features, data.num_edges) == (7, 1433, 10556)
@@ -151,7 +151,7 @@ def test_cora_is_a_sparse_in_memory_data_set(shared):
 
 
 def test_citeseer_counts_what_it_leaves_out(shared):
-    notes = load_graph(shared / "citeseer.tgz").notes
+    notes = load_graph(shared / "citeseer.tgz").check.notes
     assert notes["nodes"] == 3312
     assert notes["edge rows left out as self loops"] == 124
     assert notes["edge rows left out for naming an unlisted node"] == 17
@@ -173,7 +173,7 @@ def test_a_table_with_every_kind_of_column(tmp_path):
             "id": range(60),
             "stamp": [None, *(1.7e9 + 1e4 * np.arange(59))],
             "same": 3.0,
-            "town": ["New York", "Oslo", None] * 20,
+            "town": ["New York", "Oslo", None, "Oslo"] * 15,
             "bio": [f"Loves {'cats' if i % 2 else 'Hunde'}, no. {i}" for i in range(60)],
             "label": ["a", "b", None] * 20,
         }
@@ -181,7 +181,7 @@ def test_a_table_with_every_kind_of_column(tmp_path):
     dataset = NodeDataset(nodes=nodes, edges=LINE, val_fraction=0, test_fraction=0)
     x = pd.DataFrame(dataset[0].x.numpy(), columns=dataset.encoder.feature_names)
     words = [f"bio: {word}" for word in ("cats", "hunde")]  # the others are in all rows, or one
-    assert list(x) == ["stamp", "same", "stamp is missing", "town: New York", "town: Oslo", *words]
+    assert list(x) == ["stamp", "same", "stamp is missing", "town: Oslo", "town: New York", *words]
     assert (x.stamp[0], x.stamp[1:].mean(), x.stamp[1:].std(ddof=0)) == pytest.approx(
         (0, 0, 1), abs=1e-3
     )
@@ -214,7 +214,9 @@ def test_a_wide_table_of_words_stays_sparse_however_it_came(scaling):
         {"nodes": table, "edges": LINE},
         *({"data": Data(x, edges)} for x in (words, words.to_sparse())),
     ]
-    first, *others = (NodeDataset(**source, scaling=scaling)[0].x for source in sources)
+    first, *others = (
+        NodeDataset(**source, scaling=scaling, sparse=True)[0].x for source in sources
+    )
     assert first.layout == torch.sparse_csr
     assert first.to_dense().ne(0).equal(words.bool())
     assert_close(others, [first, first])
@@ -222,9 +224,9 @@ def test_a_wide_table_of_words_stays_sparse_however_it_came(scaling):
 
 def test_unlisted_nodes_are_left_out_or_added_or_refused():
     listed = pd.DataFrame({"id": range(50), "label": "a"})
-    assert load_graph(nodes=listed, edges=LINE).notes["nodes that only the edges name"] == 10
+    assert load_graph(nodes=listed, edges=LINE).check.notes["nodes that only the edges name"] == 10
     graph = load_graph(nodes=listed.assign(size=1), edges=LINE)
-    assert graph.notes["edge rows left out for naming an unlisted node"] == 10
+    assert graph.check.notes["edge rows left out for naming an unlisted node"] == 10
     with pytest.raises(InputError, match=r"column .?source.*is no id in .*'000'"):
         load_graph(nodes=listed.assign(id=[f"{i:03}" for i in range(50)]), edges=LINE)
 
@@ -236,7 +238,8 @@ def test_columns_are_matched_by_name_and_missing_ones_are_named():
     encoder = FeatureEncoder.fit(graph, np.arange(60))
     other = load_graph(nodes=nodes.iloc[:, ::-1].assign(extra=1), edges=LINE)
     assert encoder.encode(other).equal(encoder.encode(graph))
-    assert encoder.notes(other) == encoder.notes(graph) | {"feature columns not used ('extra')": 1}
+    unused = {"feature columns not used ('extra')": 1}
+    assert encoder.check(other).notes == encoder.check(graph).notes | unused
     assert not encoder.encode(load_graph(nodes=nodes.assign(b=None), edges=LINE))[:, 1].any()
     with pytest.raises(InputError, match="'b' held numbers in training, but node '0' has 'low'"):
         encoder.encode(load_graph(nodes=nodes.assign(b="low"), edges=LINE))

@@ -17,5 +17,5 @@ def saved(tmp_path):
 def tiny_chunks(monkeypatch):
     """A few rows at a time, with the code that large tables take."""
     monkeypatch.setattr("pyg_gnn.io.text_table.BLOCK_CHARACTERS", 40)
-    monkeypatch.setattr("pyg_gnn.io.sources.CHUNK_CELLS", 8)
+    monkeypatch.setattr("pyg_gnn.io.typed_tables.CHUNK_CELLS", 8)
     monkeypatch.setattr("pyg_gnn.io.ids.FEW", 1)

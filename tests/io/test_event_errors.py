@@ -26,7 +26,7 @@ BROKEN = {
     "ambiguous": (GOOD + "3,01/02/2014 10:00,6\n", "row 5.*'01/02/2014 10:00'.*--date-order"),
     "both orders": (GOOD + "3,13/02/2014,6\n3,02/13/2014,6\n", "row 6.*'02/13/2014'"),
     "rounded id": (GOOD + f"3,{TIME},2.14537E+08\n", "row 5, column 'item_id'.*exponent"),
-    "failed lookup": (GOOD + f"#N/A,{TIME},6\n", "row 5.*spreadsheet's error"),
+    "failed lookup": (GOOD + f"#REF!,{TIME},6\n", "row 5.*spreadsheet's error"),
     "long id": (GOOD + f"3,{TIME},{'x' * 5000}\n", "row 5.*limit of 4,096 bytes"),
     "open quote": (GOOD + f'3,{TIME},"6\n4,{TIME},7\n', "row 5: a quote opens"),
     "two stray quotes": (GOOD + f'3,{TIME},"6\n4,{TIME},"7"\n', "row 5: a quote opens"),
@@ -42,7 +42,7 @@ BROKEN = {
     "only purchases": ("session,item,event\n1,5,buy\n", "no clicks"),
     "bad label": ("session,item,label\n1,5,1\n2,5,maybe\n", "row 3.*'maybe' is not a label"),
     "two labels": ("session,item,label\n1,5,1\n1,6,0\n", "'1' is labelled both"),
-    "json": ('{"session": 1, "item": 2}\n', "holds JSON"),
+    "json": ('[{"session": 1, "item": 2}]\n', "holds JSON"),
     "broken parquet": (b"PAR1\0\0\0", "cannot be read as Parquet"),
 }
 
@@ -77,11 +77,12 @@ def test_swapped_tables_with_headers():
 
 
 def test_files_that_are_no_tables(saved, tmp_path):
+    (tmp_path / "empty").mkdir()
     for source, message in (
         (tmp_path / "absent.csv", "does not exist"),
-        (tmp_path, "is a folder"),
+        (tmp_path / "empty", "no file of clicks"),
         (saved(gzip.compress(GOOD.encode())[:-12], "c.csv.gz"), "damaged or cut off"),
-        (saved(b"PK", "c.xlsx"), "Save the table as CSV"),
+        (saved(b"PK", "c.xlsx"), "cannot be read as a workbook"),
         ([1, 2], "expected a path or a pandas DataFrame"),
     ):
         with pytest.raises(InputError, match=message):
@@ -117,7 +118,7 @@ def test_bad_options(options):
 
 
 def test_limits(saved, monkeypatch):
-    monkeypatch.setattr("pyg_gnn.io.events.MAX_SESSION_CLICKS", 3)
+    monkeypatch.setattr("pyg_gnn.io.event_sessions.MAX_SESSION_CLICKS", 3)
     assert len(read_events(saved("session,item\n" + "1,5\n" * 3)).item) == 3
     with pytest.raises(InputError, match="'1' has 4 clicks, and the limit is 3"):
         read_events(saved("session,item\n" + "1,5\n" * 4))

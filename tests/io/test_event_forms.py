@@ -202,7 +202,7 @@ def test_columns_by_option(names, saved):
 
 
 def test_ids_are_text(saved, tiny_chunks):
-    ids = ["7", "NA", "007", "7.0", "null", "9007199254740993123", "99999999999999999999"]
+    ids = ["7", "NA", "007", "7.0", "7.10", "9007199254740993123", "99999999999999999999"]
     log = read_events(saved("session,item\n" + "".join(f"{i},{i}\n" for i in reversed(ids))))
     assert log.session_ids.to_pylist() == log.item_ids.to_pylist() == ids
 
@@ -225,8 +225,8 @@ def check_purchases(log):
     assert log.purchases.first_time.tolist() == [NEVER, NEVER, ms("2014-04-13 11:00")]
     assert log.purchases.item_count.tolist() == [0, 0, 2]
     assert log.purchases.item_bought.tolist() == [False, False, True, False, True]
-    assert log.notes["buys in sessions without a click"] == 1
-    assert log.notes["buys of items without a click in their session"] == 1
+    assert log.check.notes["buys in sessions without a click"] == 1
+    assert log.check.notes["buys of items without a click in their session"] == 1
 
 
 def test_official_files(saved):
@@ -239,7 +239,7 @@ def test_one_event_table(header, saved, tiny_chunks):
     cart = "9,2014-04-07T14:00:00Z,,,add_to_cart\n"
     log = read_events(saved(header + buys + ROWS.replace("\n", ",view\n") + cart))
     check_purchases(log)
-    assert log.notes["clicks: 'add_to_cart' events left out"] == 1
+    assert log.check.notes["clicks: 'add_to_cart' events left out"] == 1
 
 
 def test_purchase_events_never_count_as_clicks(saved):
@@ -266,11 +266,15 @@ def test_labels_per_session(buys, frame, saved):
 def test_columns_that_only_share_a_name_with_a_role_are_left_out(frame):
     log = read_events(frame.assign(type="shoes", label="spring sale"))
     assert (clicks_of(log), log.purchases) == (EXPECTED, None)
-    assert log.notes["clicks: columns not used ('type', 'label')"] == 2
+    assert log.check.notes["clicks: columns not used ('type', 'label')"] == 2
 
 
 def test_every_row_is_accounted_for(saved):
-    assert read_events(saved("Export\n" + CLICKS + "\n,,,\n" + CLICKS)).notes == {
+    assert read_events(saved("Export\n" + CLICKS + "\n,,,\n" + CLICKS)).check.notes == {
+        "clicks: columns": "session 'session_id', time 'timestamp', item 'item_id', category "
+        "'category'",
+        "clicks: period": "2014-04-02 00:17 to 2014-04-13 10:54 UTC",
+        "repeated clicks left out": 5,
         "clicks: rows read": 10,
         "clicks: rows above the table": 1,
         "clicks: blank rows": 2,

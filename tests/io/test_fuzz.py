@@ -41,7 +41,8 @@ def test_logs_match_plain_python(clicks, delimiter, quoting, saved, tiny_chunks)
             writer.writerow([session, 1_400_000_000 + second, item, event])
     log = read_events(saved(text.getvalue()))
 
-    ordered = sorted(clicks, key=lambda click: (by_length(click[0]), click[1]))
+    once = dict.fromkeys(click[:3] for click in clicks)
+    ordered = sorted(once, key=lambda click: (by_length(click[0]), click[1]))
     sessions = list(dict.fromkeys(click[0] for click in ordered))
     bought = {(session, item) for session, _, item, buys in clicks if buys}
     counts = [sum(buyer == session for buyer, _ in bought) for session in sessions]
@@ -95,4 +96,4 @@ def test_damage_gives_a_table_or_a_message(read, sample, edits, saved):
     for position, length, replacement in edits:
         sample = sample[:position] + replacement + sample[position + length :]
     with suppress(InputError):
-        assert all(count > 0 for count in read(saved(sample)).notes.values())
+        assert all(read(saved(sample)).check.notes.values())

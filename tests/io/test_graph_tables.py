@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.graph_tables import read_edges, read_nodes
+from pyg_gnn.io.graph_tables import TrainedColumns, read_edges, read_nodes
 from pyg_gnn.io.options import ReadOptions
 
 NODES = "id,age,city,active,label\n007,31,Zürich,true,cat\nNA,,Rome,FALSE,\n7,4.5,,true,dog\n"
@@ -75,7 +75,9 @@ def test_text_columns_stay_text(saved):
         saved("id,zip\na,1234\nb,\n"),
         pd.DataFrame({"id": [1, 2], "zip": [1234, None]}),
     ):
-        assert read_nodes(source, text_columns=["zip"]).features["zip"].to_pylist() == [
+        assert read_nodes(source, trained=TrainedColumns(texts=["zip"])).features[
+            "zip"
+        ].to_pylist() == [
             "1234",
             None,
         ]

@@ -37,9 +37,11 @@ def test_only_slow_steps_show_and_only_on_the_first_ranks_terminal(
 
 
 def test_a_lock_that_a_dead_process_holds_blocks_no_bar():
-    options = {"description": "Work"}
-    worker = threading.Thread(target=progress.progress, kwargs=options, daemon=True)
+    bars = []
+    worker = threading.Thread(
+        target=lambda: bars.append(progress.progress(description="Work")), daemon=True
+    )
     with tqdm.get_lock().mp_lock:
         worker.start()
         worker.join(30)
-        assert not worker.is_alive()
+        assert len(bars) == 1

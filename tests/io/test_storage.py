@@ -98,7 +98,7 @@ def test_the_cache_builds_once_for_each_key_and_again_after_damage(cache):
             time.sleep(0.05)  # so that the other threads arrive meanwhile
             return {"x": torch.tensor([key])}, {}
 
-        return cached("test", {"key": key}, build)[0]["x"].item()
+        return cached("test", {}, {"key": key}, build)[0]["x"].item()
 
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(get, [1, 1, 1])) == [1, 1, 1]
@@ -110,7 +110,7 @@ def test_the_cache_builds_once_for_each_key_and_again_after_damage(cache):
 def test_the_cache_clears_away_what_a_killed_writer_left(cache):
     (cache / "old-1.building").mkdir(parents=True)
     (cache / "old-1.building" / "half").touch()
-    cached("test", {}, lambda: ({}, {}))
+    cached("test", {}, {}, lambda: ({}, {}))
     assert not list(cache.glob("*.building"))
 
 

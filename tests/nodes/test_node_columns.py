@@ -30,7 +30,7 @@ def members():
     position = np.arange(120)
     table = pd.DataFrame({"id": position, "label": position % 2, "Leak": position % 2})
     table["Sign-up"] = (pd.Timestamp("2024-01-01") + pd.to_timedelta(position, "D")).astype(str)
-    table["Age"], table["Town"] = 20 + position % 2, ["Oslo", "Lima", "Pune"] * 40
+    table["Age"], table["Town"] = 20 + position % 7, ["Oslo", "Lima", "Pune"] * 40
     table["Name"] = [f"Person {i}" for i in position]
     read = {"ignored_columns": "leak"}
     return table, nodes.train(nodes=table, edges=EDGES, model="linear", epochs=5, read=read)

@@ -31,6 +31,13 @@ MODES = {
 }
 
 
+@pytest.fixture
+def fixed_split(monkeypatch):
+    """A stratified split would move with the labels that these tests change."""
+    order = lambda labels, _: np.random.default_rng(0).permutation(len(labels))  # noqa: E731
+    monkeypatch.setattr("pyg_gnn.datasets.node_split.stratified_order", order)
+
+
 def assert_same_weights(first, second):
     assert_close(first.model.state_dict(), second.model.state_dict(), rtol=0, atol=0)
 
@@ -41,7 +48,7 @@ def assert_same_weights(first, second):
     ids=["alike", "unlike", "unrelated"],
 )
 def test_the_default_uses_the_edges_only_if_they_help(make_tables, graph, gain):
-    tables = make_tables(900, **graph)
+    tables = make_tables(1800, **graph)
     data, model = NodeDataset(**tables)[0], nodes.train(**tables, epochs=50)
     plain = LogisticRegression().fit(data.x[data.train_mask], data.y[data.train_mask])
     floor = plain.score(data.x[data.test_mask], data.y[data.test_mask])
@@ -68,7 +75,7 @@ def test_a_large_graph_is_sampled_and_holds_out_nothing_if_told_so(tables, monke
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_in_inductive_mode_held_out_nodes_do_not_move_the_weights(tables, mode):
+def test_in_inductive_mode_held_out_nodes_do_not_move_the_weights(tables, mode, fixed_split):
     # Validation picks the epoch, so its nodes can change only if there is just one to pick.
     settings = QUICK | MODES[mode] | {"inductive": True} | ({} if mode == "auto" else {"epochs": 1})
     data, before = NodeDataset(**tables)[0], nodes.train(**tables, **settings)
@@ -81,7 +88,7 @@ def test_in_inductive_mode_held_out_nodes_do_not_move_the_weights(tables, mode):
     assert after.metrics["test"]["micro_f1"] == 0
 
 
-def test_without_induction_held_out_labels_move_nothing(tables):
+def test_without_induction_held_out_labels_move_nothing(tables, fixed_split):
     before, test = nodes.train(**tables, **QUICK), NodeDataset(**tables)[0].test_mask.numpy()
     tables["nodes"].loc[test, "label"] = "grün"
     assert_same_weights(before, nodes.train(**tables, **QUICK))
@@ -182,7 +189,7 @@ def test_seeds_are_summed_up(files, tmp_path):
     [
         ("a", {}, "one class, 'a'"),
         (None, {}, "No node has a label"),
-        (range(2100), {}, "the limit is 2,000 classes"),
+        ([f"c{i}" for i in range(2050)] * 3, {}, "the limit is 2,000 classes"),
         ([0, 1] * 1050, {"split": "public"}, "needs a named set"),
         ([0, 1] * 1050, {"fanout": "5", "layers": 2}, "a number for each layer"),
         ([0, 1] * 1050, {"model": "diffusion", "batch_size": 5}, "Drop one or the other"),
@@ -193,7 +200,8 @@ def test_seeds_are_summed_up(files, tmp_path):
 def test_what_cannot_be_trained_is_refused_before_a_folder_is_made(
     labels, settings, message, tmp_path
 ):
-    table = pd.DataFrame({"id": range(2100), "label": labels})
+    size = len(labels) if isinstance(labels, list) else 2100
+    table = pd.DataFrame({"id": range(size), "label": labels})
     edges = pd.DataFrame({"source": [0], "target": [1]})
     with pytest.raises(InputError, match=message):
         nodes.train(nodes=table, edges=edges, out=tmp_path / "run", **settings)

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,7 +72,7 @@ def test_the_solution_file_earns_the_reported_score(shop, shop_model, tmp_path):
         session, items = line.split(";")
         items, truth = set(items.split(",")), bought.get(session)
         score += rate + len(items & truth) / len(items | truth) if truth else -rate
-    metrics = shop_model.evaluate(clicks, buys)
+    metrics = dataclasses.replace(shop_model, seen=None).evaluate(clicks, buys)
     assert metrics["recsys_score"] == pytest.approx(score)
     assert metrics["recsys_share"] == pytest.approx(score / (len(bought) * (1 + rate)))
     with pytest.raises(InputError, match="--overwrite"):

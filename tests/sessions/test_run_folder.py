@@ -11,7 +11,12 @@ from filelock import FileLock
 from pyg_gnn import sessions
 from pyg_gnn.errors import InputError
 
-SETTINGS = {"epochs": 4, "val_fraction": 0.2, "test_fraction": 0.2}  # those of `shop_run`
+SETTINGS = {
+    "live": False,
+    "epochs": 4,
+    "val_fraction": 0.2,
+    "test_fraction": 0.2,
+}  # those of `shop_run`
 
 
 @pytest.fixture
@@ -78,7 +83,7 @@ def test_a_damaged_file_is_named(run, name):
 
 def test_a_later_format_is_refused(run):
     manifest = json.loads((run / "run.json").read_text())
-    (run / "run.json").write_text(json.dumps(manifest | {"format": 2}))
+    (run / "run.json").write_text(json.dumps(manifest | {"format": 3}))
     with pytest.raises(InputError, match="Upgrade pyg-gnn"):
         sessions.load(run)
 

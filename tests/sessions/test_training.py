@@ -7,9 +7,11 @@ from pyg_gnn import sessions
 from pyg_gnn.datasets import demo_shop
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.events import read_events
-from pyg_gnn.sessions.splits import live_prefixes
+from pyg_gnn.io.options import ReadOptions
+from pyg_gnn.io.purchase_times import before_purchases
+from pyg_gnn.sessions.prefixes import prefixes_of
 
-QUICK = {"epochs": 2, "batch_size": 128, "device": "cpu"}
+QUICK = {"live": False, "epochs": 2, "batch_size": 128, "device": "cpu"}
 
 
 def by_start(clicks):
@@ -84,7 +86,9 @@ def test_live_prefixes_end_before_the_first_buy():
     buys = pd.DataFrame(
         {"session_id": [*"aac"], "timestamp": seconds[[3, 2, 0]], "item_id": [*"zxw"]}
     )
-    log, parent = live_prefixes(read_events(clicks, buys), np.arange(3))
+    log, parent = prefixes_of(
+        before_purchases(read_events(clicks, buys), ReadOptions()), np.arange(2)
+    )
     assert parent.tolist() == [0, 0, 1, 1]
     assert np.diff(log.click_ptr).tolist() == [1, 2, 1, 2]
     assert log.purchases.bought.tolist() == [True, True, False, False]
@@ -92,7 +96,7 @@ def test_live_prefixes_end_before_the_first_buy():
 
 def test_live_training_ignores_clicks_after_the_purchase_and_reports_by_clicks_seen(shop):
     clicks, buys = shop
-    model = sessions.train(clicks, buys, live=True, **QUICK)
+    model = sessions.train(clicks, buys, **QUICK | {"live": True, "epochs": 6})
     by_clicks = [model.metrics["train"][f"auc_after_{n}_clicks"] for n in ("1", "6-10")]
     assert 0.5 < by_clicks[0] < by_clicks[1]
     after = buys.assign(timestamp="2015-01-01T00:00:00.000Z", category="S")[clicks.columns]
@@ -108,7 +112,6 @@ def test_live_training_ignores_clicks_after_the_purchase_and_reports_by_clicks_s
         (lambda c, b: ((b, c), {}), "swapped"),
         (lambda c, b: ((c, b), {"min_clicks": 999}), "Lower min_clicks"),
         (lambda c, b: ((c.drop(columns="timestamp"), b), {"split": "time"}), "needs a time"),
-        (lambda c, b: ((c, b[["session_id"]]), {"live": True}), "--live needs the time"),
     ],
 )
 def test_a_log_that_cannot_train_says_why_and_leaves_no_folder(shop, tmp_path, change, message):
@@ -127,4 +130,4 @@ def test_a_runs_config_repeats_it(tmp_path):
 def test_the_real_sample_by_both_models(real_data):
     data = str(real_data / "yoochoose-sample")
     assert 0.6 < sessions.train(data=data, config="recsys-tutorial").metrics["test"]["auc"] < 0.75
-    assert sessions.train(data=data).metrics["test"]["auc"] > 0.85
+    assert sessions.train(data=data, config="recsys-challenge").metrics["test"]["auc"] > 0.85

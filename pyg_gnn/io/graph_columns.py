@@ -1,0 +1,175 @@
+"""Which column of a table of nodes or edges is which. The other table's ids settle doubts."""
+
+import re
+from collections.abc import Callable, Collection
+
+import numpy as np
+import pyarrow as pa
+
+from pyg_gnn.errors import InputError
+from pyg_gnn.io.ids import positions_of_few, without_point_zero
+from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
+from pyg_gnn.io.roles import USUAL_NAMES, chosen_column, find_columns, require, simplify
+from pyg_gnn.io.table import TEXT, Table, quote
+
+ENDS = ("source", "target")
+UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)*|__index_level_\d+__")  # what pandas calls its index
+ROW_COUNTER = re.compile(
+    r"(?i)(index|idx)([._]\w)?|level_\d|(row|line)[ _]?(id|index|no|nr|num|number)?|#|n[or]\.?|x"
+)
+_NAMES_NODES = re.compile(r"(?i)(^|[^a-z])(id|name|key)$|(?-i:[a-z]I[dD]$)")
+_KINDS_OF_NODE = {
+    "people": "user customer member visitor client person author student patient reader buyer",
+    "things": "product item sku article movie film book song track video game paper post page",
+    "places": "merchant shop store business restaurant venue hotel",
+    "groups": "group tag category course",
+}
+_KIND_OF = {word: kind for kind, words in _KINDS_OF_NODE.items() for word in words.split()}
+
+
+def node_columns(
+    table: Table, options: ReadOptions, edge_ids: Callable[[], pa.Array], features: Collection[str]
+) -> dict[str, int]:
+    """`edge_ids` is called only if in doubt. A trained model's `features` are never the id."""
+    roles = find_columns(table, ("id", "label"), options, optional=("label",))
+    if "label" in roles and chosen_column("label", options) is None:
+        _check_label(table, roles)
+    if "id" not in roles and table.columns:
+        if len(find_columns(table, ENDS, DEFAULT_OPTIONS)) == 2:
+            raise InputError(f"{table.name} looks like edges. Are --nodes and --edges swapped?")
+        if (column := _guess_id(table, roles, edge_ids, features)) is not None:
+            roles["id"] = column
+    require(table, roles, "id")
+    last = len(table.columns) - 1
+    if not table.has_header and chosen_column("label", options) is None and last != roles["id"]:
+        sample = table.sample(last)  # As in Cora, a last column of words is the class.
+        if sample and all(re.match(r"[^\W\d]", value) for value in sample):
+            roles["label"] = last
+    return roles
+
+
+def edge_columns(table: Table, options: ReadOptions, node_ids: pa.Array | None) -> dict[str, int]:
+    roles = find_columns(table, ENDS, options)
+    free = [c for c, name in enumerate(table.columns) if not UNNAMED.fullmatch(name)]
+    if len(free) == 3 and table.has_header and ROW_COUNTER.fullmatch(table.columns[free[0]]):
+        free = free[1:]
+    if len(free) == 2 or not table.has_header:
+        _refuse_nodes_as_edges(table, options)
+        if len(free) > 2 and not roles:
+            free = _ends_among(table, node_ids)
+        free = [column for column in free if column not in roles.values()]
+        roles.update(zip([role for role in ENDS if role not in roles], free, strict=False))
+    require(table, roles, *ENDS)
+    return roles
+
+
+def has_other_header(table: Table, options: ReadOptions, ids: pa.Array) -> bool:
+    """Whether the `ids` of the nodes show that the guess about the edges' first row was wrong."""
+    if table.delimiter is None or options.header_of("edges") is not None:
+        return False
+    if table.has_header:
+        named = find_columns(table, ENDS, options)
+        by_position = all(str(chosen_column(role, options)).isdecimal() for role in named)
+        return by_position and share_among(table.columns, ids) > 0
+    samples = [sample for c in range(len(table.columns)) if len(sample := table.sample(c)) > 1]
+    first_row = [sample[0] for sample in samples]
+    if any(re.search(r"\d", cell) for cell in first_row) or share_among(first_row, ids) > 0:
+        return False
+    return sum(share_among(sample[1:], ids) > 0.9 for sample in samples) >= 2
+
+
+def kinds_of_ends(table: Table, roles: dict[str, int]) -> tuple[str, str] | None:
+    """The names of the two columns, if they are those of two kinds of node."""
+    source, target = (table.columns[roles[end]] for end in ENDS)
+    stems = (re.sub(r"s?(id|key|code|name|no)?$", "", simplify(name)) for name in (source, target))
+    kinds = {_KIND_OF.get(stem) for stem in stems}
+    return (source, target) if len(kinds) == 2 and None not in kinds else None
+
+
+def share_among(values: list[str], ids: pa.Array) -> float:
+    """The share of the distinct `values` that are among `ids`."""
+    distinct = without_point_zero(pa.array(values, TEXT)).unique()
+    return float(np.mean(positions_of_few(distinct, ids) >= 0)) if values else 0.0
+
+
+def _check_label(table: Table, roles: dict[str, int]) -> None:
+    names = [simplify(name) for name in table.columns]
+    if names[roles["label"]] == "y" and "x" in names:  # a coordinate
+        del roles["label"]
+    elif rivals := [
+        n
+        for n in USUAL_NAMES["label"].split()
+        if n != "y" and simplify(n) in names and simplify(n) != names[roles["label"]]
+    ]:
+        raise InputError(
+            f"{table.name}: both {table.columns[roles['label']]!r} and {rivals[0]!r} look like "
+            "labels, and the one that is not would be a feature. Remove it if it gives the "
+            "answer away; if not, name the label with --column label=NAME."
+        )
+
+
+def _guess_id(
+    table: Table, roles: dict[str, int], edge_ids: Callable[[], pa.Array], features: Collection[str]
+) -> int | None:
+    """A column with a name such as `user_id`, or else the table's index, which has no name."""
+    names, taken = table.columns, {simplify(name) for name in features}
+    may_be_id = not table.has_header or UNNAMED.fullmatch(names[0]) or _NAMES_NODES.search(names[0])
+    index = 0 if may_be_id and 0 not in roles.values() else None
+    if not (UNNAMED.fullmatch(names[0]) or ROW_COUNTER.fullmatch(names[0])):
+        return index
+    named = [
+        column
+        for column, name in enumerate(names[:100])
+        if column and column not in roles.values() and simplify(name) not in taken
+        if not UNNAMED.fullmatch(name) and not ROW_COUNTER.fullmatch(name)
+        if len(set(sample := table.sample(column))) == len(sample) > 0
+        if _NAMES_NODES.search(name) or simplify(name) in _KIND_OF
+    ]
+    if not named or index is None:
+        return named[0] if named else index
+    ids = edge_ids()
+    shares = {column: share_among(table.sample(column), ids) for column in (*named, index)}
+    # Row numbers may fit the edges by chance, so they win only where no named column fits.
+    return next(column for column, share in shares.items() if share >= max(shares.values()) / 2)
+
+
+def _ends_among(table: Table, node_ids: pa.Array | None) -> list[int]:
+    """Of three or more columns without names: usually the first two, but not in `a likes b`."""
+    samples = [table.sample(column) for column in range(min(len(table.columns), 8))]
+    first, second, third = map(set, samples[:3])
+    few_second = 5 * len(second) <= len(third)
+    if node_ids is not None:
+        fitting = [c for c, sample in enumerate(samples) if share_among(sample, node_ids) > 0.5]
+        if len(fitting) == 2:
+            return fitting
+        counting = samples[0] == [*map(str, range(len(samples[0])))] and len(third) >= 20
+        if fitting[:3] == [0, 1, 2] and (few_second or counting):
+            raise _ask_for_ends(table, samples)
+        if len(fitting) > 2:
+            return fitting
+    if first & second or any(re.search(r"\d", value) for value in second):
+        return [0, 1]
+    if first & third:
+        return [0, 2]
+    if len(second) < len(third) and _are_numbers(first) == _are_numbers(third):
+        raise _ask_for_ends(table, samples)
+    return [0, 1]
+
+
+def _are_numbers(values: Collection[str]) -> bool:
+    return all(re.match(r"[-+.]?\d", value) for value in values)
+
+
+def _ask_for_ends(table: Table, samples: list[list[str]]) -> InputError:
+    row = ", ".join(sample[0] for sample in samples if sample)
+    return InputError(
+        f"{table.name} has no header, and in a row such as {quote(row)} it is not clear which "
+        "cells are the nodes. Give their positions, such as --column source=1 --column target=3."
+    )
+
+
+def _refuse_nodes_as_edges(table: Table, options: ReadOptions) -> None:
+    if {"id", "label"} <= find_columns(table, ("id", "label"), DEFAULT_OPTIONS).keys() and not (
+        options.columns.keys() & set(ENDS)
+    ):
+        raise InputError(f"{table.name} looks like nodes. Are --nodes and --edges swapped?")

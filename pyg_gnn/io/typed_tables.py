@@ -1,0 +1,148 @@
+"""Tables whose columns have types of their own: DataFrames, Parquet and other Arrow data."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from pyg_gnn.errors import InputError
+from pyg_gnn.io.compression import refuse_expansion
+from pyg_gnn.io.table import SAMPLE_ROWS, RowNumbers, Table, mask
+
+CHUNK_CELLS = 1 << 23
+
+
+class _TypedTable(Table):
+    """A blank row is null in all that are read."""
+
+    def _tidy(self, arrays: list[pa.Array], first_row: int) -> tuple[list[pa.Array], RowNumbers]:
+        arrays = [_plain(array) for array in arrays]
+        rows = range(first_row, first_row + len(arrays[0]))
+        if not all(array.null_count for array in arrays):
+            return arrays, rows
+        blank = np.logical_and.reduce([mask(array.is_null()) for array in arrays])
+        return self._without_blank_rows(arrays, rows, blank)
+
+
+class FrameTable(_TypedTable):
+    """Rows count from 0, as in `iloc`. A named index is a column."""
+
+    def __init__(self, frame: pd.DataFrame, name: str) -> None:
+        labels = frame.columns.tolist()
+        if levels := [n for n in frame.index.names if n is not None and n not in labels]:
+            frame = frame.reset_index(levels)
+            labels = frame.columns.tolist()
+        self.name, self._frame, self._labels = name, frame, labels
+        self.has_header = labels != list(range(len(labels)))
+        self.columns = [str(label if self.has_header else label + 1).strip() for label in labels]
+
+    def sample(self, column: int) -> list[str]:
+        values = self._series(column).array[:SAMPLE_ROWS]
+        return [str(value).strip() for value in values[~values.isna()] if str(value).strip()]
+
+    def _batches(self, columns: Sequence[int]) -> Iterator[tuple[list[pa.Array], RowNumbers]]:
+        arrays = [_to_arrow(self._series(column)) for column in columns]
+        step = CHUNK_CELLS // min(len(columns), 64)
+        count = len(arrays[0])
+        for start in range(0, count, step):
+            yield self._tidy(
+                [a.slice(start, step) for a in arrays] if count > step else arrays, start
+            )
+
+    def _series(self, column: int) -> pd.Series:
+        if self._frame.columns.is_unique:
+            return self._frame[self._labels[column]]  # a third of the time of iloc
+        return self._frame.iloc[:, column]
+
+
+class ArrowTable(_TypedTable):
+    """An Arrow data set, on disk or in memory. Rows count from 1."""
+
+    def __init__(self, path: Path, data: Any) -> None:
+        self.name, self.has_header, self._data = str(path), True, data
+        self._names = data.schema.names
+        self.columns = [name.strip() for name in self._names]
+
+    @classmethod
+    def of_parquet(cls, path: Path, files: list[Path]) -> Self:
+        """One file, or a folder of them with or without `key=value` partitions."""
+        import pyarrow.dataset
+
+        try:
+            data = pyarrow.dataset.dataset(
+                [str(file.absolute()) for file in files],
+                format="parquet",
+                partitioning="hive" if path.is_dir() else None,
+                partition_base_dir=str(path.absolute()),
+            )
+            rows = data.count_rows()
+        except (OSError, ValueError, pa.ArrowException) as error:
+            raise _damaged(path, error) from error
+        refuse_expansion(path, sum(file.stat().st_size for file in files), rows=rows)
+        return cls(path, data)
+
+    @classmethod
+    def of_rows(cls, path: Path, rows: pa.Table) -> Self:
+        import pyarrow.dataset
+
+        return cls(path, pyarrow.dataset.dataset(rows))
+
+    def sample(self, column: int) -> list[str]:
+        head = next(self._scan([column], SAMPLE_ROWS), [pa.nulls(0)])[0]
+        return [str(value).strip() for value in head.drop_null().to_pylist() if str(value).strip()]
+
+    def _batches(self, columns: Sequence[int]) -> Iterator[tuple[list[pa.Array], RowNumbers]]:
+        first_row = 1
+        for arrays in self._scan(columns, CHUNK_CELLS // min(len(columns), 512)):
+            yield self._tidy(arrays, first_row)
+            first_row += len(arrays[0])
+
+    def _scan(self, columns: Sequence[int], size: int) -> Iterator[list[pa.Array]]:
+        try:
+            for fragment in self._data.get_fragments():
+                for batch in fragment.to_batches(
+                    self._data.schema,
+                    columns=[self._names[column] for column in columns],
+                    batch_size=size,
+                    batch_readahead=1,
+                ):
+                    batch.validate(full=True)
+                    if len(batch):
+                        yield batch.columns
+        except (OSError, ValueError, pa.ArrowException) as error:
+            raise _damaged(self.name, error) from error
+
+
+def _damaged(name: object, error: Exception) -> InputError:
+    cause = str(error).partition("\n")[0]
+    return InputError(f"{name} cannot be read as Parquet ({cause}). Export it again.")
+
+
+def _to_arrow(series: pd.Series) -> pa.Array | pa.ChunkedArray:
+    values = series.array
+    if hasattr(values, "__arrow_array__"):
+        return values.__arrow_array__()
+    if isinstance(series.dtype, pd.SparseDtype):
+        return _to_arrow(series.sparse.to_dense())
+    try:
+        if isinstance(series.dtype, pd.DatetimeTZDtype):  # as UTC, without a Python object each
+            return pa.array(values.to_numpy(f"datetime64[{series.dtype.unit}]"), from_pandas=True)
+        if isinstance(series.dtype, np.dtype):
+            return pa.array(np.asarray(values), from_pandas=True)
+        return pa.array(series, from_pandas=True)
+    except (ValueError, TypeError, OverflowError, pa.ArrowException):  # mixed Python objects
+        text = [str(value).encode(errors="backslashreplace") for value in values]
+        return pa.array(text, pa.large_string(), mask=series.isna().to_numpy())
+
+
+def _plain(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(values, pa.ChunkedArray):
+        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    if isinstance(values, pa.DictionaryArray):
+        return values.dictionary_decode()
+    if isinstance(values, pa.ExtensionArray) and values.type.extension_name == "arrow.uuid":
+        return pa.array([value and str(value) for value in values.to_pylist()], pa.large_string())
+    return values
