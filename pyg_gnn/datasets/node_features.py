@@ -77,6 +77,8 @@ class FeatureEncoder:
             squares = ((rest - mean) ** 2).sum(0) - gaps[~in_bag] * mean**2
             spread = np.sqrt(squares.clip(0) / known[~in_bag])
             scale[~in_bag] = 1 / np.where(spread > 1e-7 * np.abs(mean), spread, np.inf)
+            for column, *_ in tails:  # Most of its values are near one already: do not shrink them.
+                scale[column] = scale[column] if in_bag[column] else max(scale[column], 1.0)
         return cls(
             scaling=scaling,
             names=graph.number_names,

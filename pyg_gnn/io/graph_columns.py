@@ -137,13 +137,16 @@ def _ends_among(table: Table, node_ids: pa.Array | None) -> list[int]:
     """Of three or more columns without names: usually the first two, but not in `a likes b`."""
     samples = [table.sample(column) for column in range(min(len(table.columns), 8))]
     first, second, third = map(set, samples[:3])
-    few_second = 5 * len(second) <= len(third)
+    # Row numbers before two nodes look like a node, its one neighbour and a whole-number weight.
+    if len(first) >= 20 and samples[0] == [*map(str, range(len(samples[0])))]:
+        varied = [s for s in samples[1:] if len(set(s)) >= 10 and not any("." in v for v in s)]
+        if len(varied) >= 2 and (node_ids is None or share_among(samples[0], node_ids) > 0.5):
+            raise _ask_for_ends(table, samples)
     if node_ids is not None:
         fitting = [c for c, sample in enumerate(samples) if share_among(sample, node_ids) > 0.5]
         if len(fitting) == 2:
             return fitting
-        counting = samples[0] == [*map(str, range(len(samples[0])))] and len(third) >= 20
-        if fitting[:3] == [0, 1, 2] and (few_second or counting):
+        if fitting[:3] == [0, 1, 2] and 5 * len(second) <= len(third):  # a numbered relation?
             raise _ask_for_ends(table, samples)
         if len(fitting) > 2:
             return fitting

@@ -129,11 +129,11 @@ def read_nodes(
         table, [*roles.values(), *columns], {*roles.values(), *as_text}, decimal
     )
     check, id_cells = _check(table, "nodes", roles), raw[roles["id"]]
-    check.count(
-        "nodes: columns without a name left out", sum(bool(table.sample(c)) for c in unnamed)
-    )
     found: Columns = {}
-    dates, counters = [], []
+    dates, counters = (
+        [],
+        [table.columns[c] or f"column {c + 1}" for c in unnamed if table.sample(c)],
+    )
     for column in columns:
         name = table.columns[column]
         if column in numbers:
@@ -148,8 +148,8 @@ def read_nodes(
             found |= features.parts_of(raw.pop(column), decimal, as_text=column in as_text)
     if counters and trained is None:
         check.attention.append(
-            f"Columns that only number the rows are left out: {quote_some(counters)}. In a sorted "
-            "table they would give the labels away."
+            f"Columns without a name, or that only number the rows, are left out: "
+            f"{quote_some(counters)}. In a sorted table they would give the labels away."
         )
     found |= _emptied(used, options, len(id_cells.values))
     label_cells = raw.get(roles.get("label", -1))

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch.utils.data import DataLoader as TorchLoader
-from torch.utils.data import Subset
+from torch.utils.data import DistributedSampler, Subset
 from torch_geometric.data import Data, Dataset
 from torch_geometric.loader import DataLoader
 
@@ -38,12 +38,12 @@ class ForeignBatches:
             yield batch
 
     def share(self, rank: int, world: int) -> "ForeignBatches | None":
-        """A rank's part, in order, if the batches come from one of torch's loaders over graphs.
+        """A rank's part, in order, if the batches come from a loader with a `DistributedSampler`.
 
-        The loader's own sampler is passed over: a distributed one repeats examples to even out.
+        That sampler itself is passed over, as it repeats examples to make the parts equal.
         """
         loader = self.source
-        if not isinstance(loader, DataLoader) or loader.batch_size is None:
+        if not isinstance(getattr(loader, "sampler", None), DistributedSampler):
             return None
         size = len(loader.dataset)
         part = Subset(loader.dataset, range(size * rank // world, size * (rank + 1) // world))

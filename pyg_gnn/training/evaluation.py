@@ -64,10 +64,14 @@ def _own_share(batches: Batches) -> tuple[Iterable[Any], bool]:
 
 
 def _same_rows(first: Outputs, second: Outputs) -> bool:
-    """Two GPUs need not agree in the last bits."""
+    """In any order, and nearly: loaders may shuffle, and two GPUs differ in the last bits."""
+
+    def values(outputs: Outputs) -> list[torch.Tensor]:
+        return [rows.double().flatten().sort().values for rows in outputs.values()]
+
     return first.keys() == second.keys() and all(
-        a.shape == b.shape and torch.allclose(a.double(), b.double(), 1e-3, 1e-4, equal_nan=True)
-        for a, b in zip(first.values(), second.values(), strict=True)
+        a.shape == b.shape and torch.allclose(a, b, rtol=1e-3, atol=1e-4, equal_nan=True)
+        for a, b in zip(values(first), values(second), strict=True)
     )
 
 

@@ -1,5 +1,4 @@
 import os
-import shlex
 import signal
 import subprocess
 import sys
@@ -7,22 +6,8 @@ from importlib.metadata import version
 
 import pytest
 
-from pyg_gnn.cli import main
 from pyg_gnn.datasets import demo_shop
 from pyg_gnn.training.session_objective import SessionObjective
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command line in an empty folder. Returns its exit code and all that it printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        with pytest.raises(SystemExit) as stop:
-            main(shlex.split(line))
-        return stop.value.code, "".join(capsys.readouterr())
-
-    return run
 
 
 def test_with_no_data_named_it_trains_on_a_shop_that_it_calls_generated(run, tmp_path):

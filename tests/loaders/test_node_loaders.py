@@ -15,7 +15,6 @@ from pyg_gnn.training import evaluate, fit
 
 NODES = 40
 KINDS = ["GCN", "mean", "gcn", "max", "lstm"]
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def network(kind, **options):
@@ -170,7 +169,7 @@ def test_fit_trains_a_users_own_pyg_model_on_the_blocks():
     assert evaluate(model, loader)["micro_f1"] > 0.85
 
 
-@needs_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize("kind", KINDS[:4])
 @pytest.mark.parametrize("streamed", [False, True])
 def test_cpu_and_cuda_train_and_infer_alike(kind, streamed, monkeypatch):

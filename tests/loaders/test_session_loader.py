@@ -33,7 +33,7 @@ def test_a_batch_beyond_the_fixed_shape_does_not_fit(sessions_dataset):
     assert not loader.fits_fixed_shape(sessions_dataset.node_ptr.diff().topk(64).indices)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 def test_data_too_large_for_the_gpu_is_streamed(sessions_dataset, monkeypatch):
     resident = next(iter(SessionLoader(sessions_dataset, 64).to("cuda")))
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (0, 0))

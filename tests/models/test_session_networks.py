@@ -120,6 +120,7 @@ def test_the_padded_step_on_triton_equals_the_plain_one_and_could_be_captured(ne
     device = "cuda" if torch.cuda.is_available() else "cpu"
     loader, recordings = SessionLoader(dataset, 6).to(device), []
     network.to(device)
+    network(next(iter(loader)))  # On a GPU, the first launch is preceded by a trial.
     buyer = int(dataset.y.argmax())
     for index in ([buyer, 1, 2, 3, 4, 5], [9, buyer]):
         index = torch.tensor(index)
@@ -136,7 +137,7 @@ def test_the_padded_step_on_triton_equals_the_plain_one_and_could_be_captured(ne
     assert not [call for call in recordings[0] if call[2] or any(s in call[0] for s in syncs)]
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 def test_captured_training_follows_the_cpus(network, dataset, monkeypatch):
     import copy
 

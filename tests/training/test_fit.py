@@ -130,7 +130,7 @@ def test_the_seed_decides_the_result_and_the_callers_generator_is_left_alone(ses
     def weights(seed):
         model = small_net()
         state = torch.get_rng_state()
-        fit(model, sessions_dataset, epochs=1, seed=seed, deterministic=True)
+        fit(model, sessions_dataset, epochs=1, seed=seed, device="cpu")
         assert torch.equal(state, torch.get_rng_state())
         return model.embedding.weight
 

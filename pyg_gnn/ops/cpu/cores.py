@@ -17,7 +17,7 @@ from pathlib import Path
 
 import torch
 
-CGROUPS = Path("/sys/fs/cgroup")
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _SAMPLE_SECONDS = 0.1
 _CROWDED = 0.7  # a busy thread that gets less than this share of a core has rivals
 _CALM_SECONDS = 2.0  # how long spinning stays off before it is tried again
@@ -53,7 +53,7 @@ def cpu_quota() -> float:
     """How many cores' worth of time the process's control groups allow: whole, or infinite."""
     quotas = [math.inf]
     with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
+        for line in OWN_CGROUPS.read_text().splitlines():
             _, controllers, own = line.split(":", 2)  # version 2 names no controller
             files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
             for group in (Path(own[1:]), *Path(own[1:]).parents):

@@ -1,0 +1,142 @@
+"""It works on machines as they are: busy, limited, read-only, forking, or one of several."""
+
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numba
+import pytest
+import torch
+import torch.distributed as dist
+
+from pyg_gnn import sessions
+from pyg_gnn.datasets import SessionDataset, demo_shop
+from pyg_gnn.jit import compiled
+from pyg_gnn.ops.cpu import cores, launch, linear
+from pyg_gnn.training import ranks
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+HERE = Path(__file__).parent
+
+
+@on_linux
+@pytest.mark.parametrize(("limit", "threads"), [("50000 100000", 1), ("max 100000", 3)])
+def test_a_cpu_quota_limits_the_threads_while_we_work(limit, threads, tmp_path, monkeypatch):
+    (tmp_path / "cpu.max").write_text(limit)
+    (tmp_path / "own").write_text("0::/jobs/7\n")
+    monkeypatch.setattr(cores, "CGROUPS", tmp_path)
+    monkeypatch.setattr(cores, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(cores, "cpu_quota", cores.cpu_quota.__wrapped__)
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        with cores.sharing_cores():
+            assert torch.get_num_threads() == threads
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(before)
+
+
+@on_linux
+def test_a_thread_that_gets_no_core_stops_the_spinning(monkeypatch):
+    if torch.get_num_threads() < 2:
+        pytest.skip("one thread does not spin")
+    calmed, stop_spinning = threading.Event(), cores._stop_spinning
+    monkeypatch.setattr(cores, "_stop_spinning", lambda *args: (calmed.set(), stop_spinning(*args)))
+    with cores.sharing_cores():
+        assert calmed.wait(30)
+
+
+def double(x):
+    return 2 * x
+
+
+def test_kernels_of_a_read_only_install_are_kept_in_the_cache_folder(monkeypatch, tmp_path):
+    monkeypatch.setattr(numba.config, "CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.setenv("PYG_GNN_CACHE", str(tmp_path))
+    assert compiled(double)(2) == 4
+    assert (len(list(tmp_path.rglob("*.nbi"))), numba.config.CACHE_DIR) == (1, "")
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("PYG_GNN_CACHE", str(tmp_path / "file" / "cache"))
+    assert compiled(double)(3) == 6
+
+
+def test_a_cache_that_cannot_be_written_stops_nothing(monkeypatch, tmp_path, caplog):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("PYG_GNN_CACHE", str(tmp_path / "file" / "cache"))
+    assert len(SessionDataset(*demo_shop(100, items=20))) == 100
+    assert caplog.text.count("Nothing is cached") == 1
+
+
+@on_linux
+def test_a_fork_after_use_gives_the_right_values(live_run):
+    command = [sys.executable, HERE / "fork_driver.py", live_run, demo_shop(3000, items=300)[0]]
+    env = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=200)
+    assert result.stdout == "0 True True\n", result.stderr
+
+
+@on_linux
+def test_ranks_join_again_after_a_restart_and_score_each_row_once():
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command += ["--max-restarts=1", HERE / "ranks_driver.py"]
+    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=200)
+    assert result.stdout.endswith("[[0], [0, 1, 2], [0, 1]]\n"), result.stderr
+
+
+@pytest.mark.parametrize(("has_nccl", "calls"), [(True, ["nccl"]), (False, ["gloo", "left"])])
+def test_a_rank_that_fails_does_not_wait_for_the_others_in_nccl(has_nccl, calls, monkeypatch):
+    seen = []
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setattr(ranks, "_rendezvous", lambda: (dist.HashStore(), 0, 1))
+    monkeypatch.setattr(torch.cuda, "set_device", lambda _: None)
+    monkeypatch.setattr(dist, "is_nccl_available", lambda: has_nccl)
+    monkeypatch.setattr(dist, "init_process_group", lambda backend, **_: seen.append(backend))
+    monkeypatch.setattr(dist, "destroy_process_group", lambda: seen.append("left"))
+    with pytest.raises(KeyError), ranks.joined(torch.device("cuda:0")):
+        raise KeyError
+    assert seen == calls
+
+
+def test_auto_is_the_current_gpu(monkeypatch):
+    for name, value in {"is_available": True, "device_count": 2, "current_device": 1}.items():
+        monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
+    assert ranks.pick_device("auto") == torch.device("cuda:1")
+
+
+@on_linux
+def test_a_loaded_run_maps_none_of_its_files(live_run):
+    """Windows could not replace them."""
+    model = sessions.load(live_run)
+    assert str(model.path) not in Path("/proc/self/maps").read_text()
+
+
+def test_macos_gets_no_second_openmp(monkeypatch):
+    launch._threads()  # The pool of this process starts before it is told that this is a Mac.
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(numba.config, "THREADING_LAYER", "default")
+    monkeypatch.setattr(launch, "_pool", threading.local())
+    launch._threads()
+    assert numba.config.THREADING_LAYER == "workqueue"
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+def test_onednn_sees_few_shapes_however_batches_vary(monkeypatch):
+    """It keeps memory for every shape."""
+    shapes, product = set(), linear._onednn_product
+    monkeypatch.setattr(linear, "ONEDNN", True)
+    monkeypatch.setattr(
+        linear, "_onednn_product", lambda a, b: (shapes.add(a.shape), product(a, b))[1]
+    )
+    weight, bias = torch.randn(5, 7), torch.randn(5)
+    for rows in range(1024, 1280, 3):
+        x = torch.randn(rows, 7)
+        torch.testing.assert_close(linear.forward([x], weight, bias, False), x @ weight.T + bias)
+        grads = linear.backward(grad := torch.randn(rows, 5), weight, [x], [True, True])
+        torch.testing.assert_close(grads, [grad.T @ x, grad @ weight], atol=1e-3, rtol=1e-4)
+    assert len(shapes) == 6
