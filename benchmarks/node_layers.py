@@ -30,14 +30,14 @@ LAYERS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
 }
 
 
-def layer_step(name: str, side: int, device: str) -> tuple[float, float]:
+def layer_step(name: str, side: int, device: str, nodes: int = NODES) -> tuple[float, float]:
     """Seconds for forward and backward from a plain `edge_index`, and the memory that they add."""
     layer = LAYERS[name][side](WIDTH, WIDTH).to(device)
-    x, edges, _ = graph = generate(NODES, DEGREE, WIDTH)
+    x, edges, _ = graph = generate(nodes, DEGREE, WIDTH)
     x, edges = torch.from_numpy(x).to(device), torch.from_numpy(graph.both_ways).to(device)
     upstream = torch.randn_like(x)
 
-    def step(size: int = NODES, links: Tensor = edges) -> None:
+    def step(size: int = nodes, links: Tensor = edges) -> None:
         layer(x[:size].detach().requires_grad_(), links).backward(upstream[:size])
 
     step(1000, edges[:, :5000] % 1000)  # loads the kernels

@@ -1,6 +1,7 @@
 """The default session model beside LightGBM and the tutorial: AUC, and seconds from files to model.
 
 Each side gets the same training, validation and test sessions, and starts with an empty cache.
+They answer the challenge's question of whole sessions. The live default has a table of its own.
 """
 
 import argparse
@@ -28,7 +29,7 @@ SIDES = ("default", "LightGBM", "recsys-tutorial")
 
 def measure(side: str, files: Files, test: Files | None, **settings: Any) -> list[float]:
     """Session AUC, item AUC and seconds. Without `test` files, the split holds the test out."""
-    settings |= {"test_fraction": 0 if test else 0.1}
+    settings |= {"test_fraction": 0 if test else 0.1, "live": False}
     with tempfile.TemporaryDirectory() as os.environ["PYG_GNN_CACHE"]:
         started = time.perf_counter()
         if side != "LightGBM":
@@ -86,6 +87,34 @@ def rows(sides: tuple[str, ...], jobs: list[tuple], split: str, seeds: int) -> I
         yield [side, *cells[:2], mean[2]]
 
 
+def live_rows(jobs: list[tuple[Files, Files]], seeds: int) -> Iterator[list[Any]]:
+    """The default, on the held-out folds: each metric's mean over them, and then over the seeds."""
+    results = []
+    for seed in range(seeds):
+        found = []
+        for files, test in jobs:
+            model = sessions.train(*files, split="random", test_fraction=0, seed=seed)
+            found.append(model.evaluate(*test) | early_scores(model, test))
+        results.append(pd.DataFrame(found).mean())
+    table = pd.DataFrame(results)
+    for name in (n for n in table if n.startswith(("auc", "item_auc", "calibration", "mean"))):
+        yield [name, f"{table[name].mean():.4f} ± {table[name].std(ddof=0):.4f}"]
+
+
+def early_scores(model: sessions.SessionModel, files: Files) -> dict[str, float]:
+    """The mean score, and the true rate, of the visitors who have made so many clicks."""
+    clicks = pd.read_csv(files[0], names=["session", "time", "item", "category"])
+    paid = pd.read_csv(files[1], header=None).groupby(0)[1].min()
+    clicks = clicks[~(clicks.time >= clicks.session.map(paid).fillna("never"))]
+    visits, found = clicks.sort_values("time").groupby("session"), {}
+    for seen in (1, 2, 5):
+        chosen = (visits.cumcount() < seen) & (visits.item.transform("size") >= seen)
+        scores = model.predict(clicks[chosen.sort_index()])
+        found[f"mean score after {seen}"] = scores.score.mean()
+        found[f"mean outcome after {seen}"] = scores.session_id.isin(paid.index).mean()
+    return found
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="a folder of real YooChoose files")
@@ -102,6 +131,7 @@ def main() -> None:
         real = log_files(args.data)
         with tempfile.TemporaryDirectory() as folder:
             jobs = list(folds(real, Path(folder)))
+            print_table(["live, five folds", "measured"], live_rows(jobs, args.seeds))
             print_table(["five folds", *header], rows(SIDES, jobs, "random", args.seeds))
         print_table(["time split", *header], rows(SIDES, [(real, None)], "time", args.seeds))
     if generated:

@@ -1,5 +1,6 @@
 """The `pyg-gnn` command: flags in, messages out. torch is imported only once there is work."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -40,6 +41,8 @@ def _options(
 
 
 def main(args: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Users' names may not fit a pipe's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with showing_checks():
             app(args, prog_name="pyg-gnn")

@@ -57,6 +57,7 @@ def from_tables(
                 place[place < 0] = np.arange(len(table.ids), len(ids))
                 id_type = common_type(id_type, pairs.id_type)
                 check.count("nodes that only the edges name", added)
+            place = np.append(place, np.int32(-1))  # A missing end stays missing.
             source, target = place[source], place[target]
         adjacency, counts = link(source, target, len(ids), directed)
         labels, classes = np.full(len(ids), -1), list[str]()
@@ -132,8 +133,9 @@ def from_data(data: Data, directed: bool) -> NodeGraph:
 
 def _refuse_other_ids(table: NodeTable, pairs: EdgeTable, unlisted: np.ndarray) -> None:
     """So many edges without a node mean ids in another spelling, or the wrong column."""
+    none_listed, unlisted = unlisted.all(), np.append(unlisted, False)  # -1 names no node at all
     lost = unlisted[pairs.source] | unlisted[pairs.target]
-    if lost.any() and (lost.mean() > 0.5 if table.features.num_columns else unlisted.all()):
+    if lost.any() and (lost.mean() > 0.5 if table.features.num_columns else none_listed):
         row = int(lost.argmax())
         end = "source" if unlisted[pairs.source[row]] else "target"
         raise pairs.error(

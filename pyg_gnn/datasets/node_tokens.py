@@ -107,9 +107,10 @@ def unit_rows(matrix: Matrix, power: int) -> Matrix:
 
 def _kind(column: pa.Array) -> Kind:
     values = pc.unique(column)
+    if len(values) <= min(_FEW_VALUES, len(column) // 2):
+        return "category"
     wordy = pc.mean(pc.match_substring_regex(values, r"[\pL\pN][^\pL\pN\pM_]+[\pL\pN]")).as_py()
-    varied = len(values) > min(_FEW_VALUES, len(column) // 2)
-    return "words" if varied and wordy > 0.25 else "category"
+    return "words" if wordy > 0.25 else "category"
 
 
 def _fit(graph: NodeGraph, rows: NDArray[np.int64], column: str, kind: Kind) -> Vocabulary:

@@ -1,20 +1,20 @@
 """Rows of a log that lack a session, an item or a time. A few are left out; many are refused."""
 
+import uuid
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.io.event_rows import Events
-from pyg_gnn.io.ids import PLACEHOLDERS, compact
-from pyg_gnn.io.table import TEXT, Table, mask
+from pyg_gnn.io.ids import NO_IDS, PLACEHOLDERS, are_among, compact
+from pyg_gnn.io.limits import MAX_LACKING_SHARE
+from pyg_gnn.io.table import Table, mask
 from pyg_gnn.io.times import INVALID
 
-MAX_LACKING_SHARE = 0.2
 # These may be real ids. They stand for "no session" only if their rows show it.
-_DOUBTFUL = pa.array(
-    ["0", "-1", "NA", "-", "?", "unknown", "Unknown", "00000000-0000-0000-0000-000000000000"], TEXT
-)
+_DOUBTFUL = {"0", "-1", "NA", "-", "?", "unknown", "Unknown", str(uuid.UUID(int=0))}
 _REMEDIES = {
     "session": "is missing an id, as are {rows}. Fill them in, remove the rows, or name another "
     "column with --column session=NAME.",
@@ -31,6 +31,8 @@ def drop_incomplete_clicks(
     """Leave those rows out. Returns the sessions that they name, which may have no other."""
     lacking = {"session": _without_session(clicks), "item": _without(clicks.item_ids, clicks.item)}
     lacking |= {} if clicks.time is None else {"time": clicks.time == INVALID}
+    if not any(rows.any() for rows in lacking.values()):
+        return NO_IDS
     for role, rows in lacking.items():
         # Among several kinds of event, views of pages without an item are usual.
         most = 1 if role == "item" and "event" in columns else MAX_LACKING_SHARE
@@ -38,8 +40,6 @@ def drop_incomplete_clicks(
         article = "an" if role == "item" else "a"
         check.count(f"clicks without {article} {role} left out", rows.sum(), of=len(clicks))
     dropped = np.logical_or.reduce(list(lacking.values()))
-    if not dropped.any():
-        return clicks.session_ids[:0]
     sessions, _ = compact(clicks.session_ids, clicks.session[dropped & ~lacking["session"]])
     clicks.drop(dropped)
     return sessions
@@ -58,7 +58,8 @@ def drop_incomplete_buys(
         _refuse_many(buys, untimed, 0, table, columns, "time")
     meaning = "If they were made on the site, their sessions count as not buying."
     check.count("buys without a session left out", lacking.sum(), of=len(buys), meaning=meaning)
-    buys.item = np.where(_without(buys.item_ids, buys.item), np.int32(-1), buys.item)
+    items = np.where(_without(buys.item_ids, buys.item), np.int32(-1), buys.item)
+    buys.item_ids, buys.item = compact(buys.item_ids, items)
     buys.drop(lacking)
 
 
@@ -70,14 +71,13 @@ def drop_sessionless(events: Events) -> None:
 
 def _without(ids: pa.LargeStringArray, codes: np.ndarray) -> np.ndarray:
     """The rows that are empty, or hold what exports write for "nothing"."""
-    placeholders = mask(pc.is_in(ids, PLACEHOLDERS))
+    placeholders = are_among(ids, PLACEHOLDERS)
     return np.append(placeholders, True)[codes] if placeholders.any() else codes < 0
 
 
 def _without_session(clicks: Events) -> np.ndarray:
     ids, lacking = clicks.session_ids, _without(clicks.session_ids, clicks.session)
-    doubtful = np.flatnonzero(mask(pc.is_in(ids, _DOUBTFUL)))
-    if not len(doubtful) or len(ids) < 20:
+    if len(ids) < 20 or not len(doubtful := np.flatnonzero(are_among(ids, _DOUBTFUL))):
         return lacking
     sizes = np.bincount(clicks.session[~lacking], minlength=len(ids))
     longest = max(np.quantile(np.delete(sizes, doubtful), 0.999), 20)
@@ -89,7 +89,7 @@ def _without_session(clicks: Events) -> np.ndarray:
 
 
 def _are_numbers_but_for(ids: pa.LargeStringArray, places: np.ndarray) -> bool:
-    usual = mask(pc.or_(pc.ascii_is_decimal(ids), pc.is_in(ids, PLACEHOLDERS)))
+    usual = mask(pc.ascii_is_decimal(ids)) | are_among(ids, PLACEHOLDERS)
     return bool(np.delete(usual, places).all())
 
 

@@ -22,12 +22,13 @@ from pyg_gnn.io.ids import (
     NO_IDS,
     PLACEHOLDERS,
     IdColumn,
+    are_among,
     compact,
     id_text,
     without_point_zero,
 )
 from pyg_gnn.io.options import ReadOptions
-from pyg_gnn.io.table import TEXT, Cells, Table, mask, quote
+from pyg_gnn.io.table import TEXT, Cells, Table, is_text, mask, quote
 from pyg_gnn.io.times import INVALID, TimeColumn
 
 UNKNOWN_LABEL = "is not a label. Write 1 or 0, or pass --column label=none to leave the column out."
@@ -58,12 +59,18 @@ class Events:
 
     def take(self, rows: np.ndarray) -> None:
         """Keep only `rows` (positions or a mask). One column at a time, to spare memory."""
+        if rows.dtype == bool:
+            if rows.all():
+                return
+            rows = np.flatnonzero(rows)
         for name in _PER_ROW:
             if (column := getattr(self, name)) is not None:
-                setattr(self, name, column[rows])
+                setattr(self, name, column.take(rows))
 
     def drop(self, rows: np.ndarray) -> None:
         """Remove the rows in a mask, and the ids that only they had."""
+        if not rows.any():
+            return
         self.take(~rows)
         for role in _ID_ROLES:
             ids, codes = compact(getattr(self, f"{role}_ids"), getattr(self, role))
@@ -122,11 +129,9 @@ def read_rows(
         if (meaning == UNKNOWN).any():
             unknown.add(events.where(meaning == UNKNOWN))
         for kind, collector in collectors.items():
-            if (chosen := meaning == kind).any():
-                collector.add(
-                    {role: cells[role].where(chosen) for role in collector.roles & cells.keys()}
-                )
-                collector.positions.append(done + np.flatnonzero(chosen))
+            if len(rows := np.flatnonzero(meaning == kind)):
+                collector.add({role: cells[role].at(rows) for role in collector.roles})
+                collector.positions.append(done + rows)
         if (others := (meaning == IGNORED) | (meaning < min(kinds))).any():
             for name, count in _counts(events.where(others)).items():
                 table.notes[f"{quote(name)} events left out"] += count
@@ -151,8 +156,9 @@ class _Collector:
             }[kind]
         )
         self.positions = [np.zeros(0, np.int64)] if "event" in columns else []
-        self._ids = {role: IdColumn(required=False) for role in _ID_ROLES if role in self.roles}
+        self._ids = {role: IdColumn() for role in _ID_ROLES if role in self.roles}
         self._times = TimeColumn(options.date_order) if "time" in self.roles else None
+        self._ordered = kind != IGNORED
         self._timed: list[np.ndarray] = []  # which rows have a time
         self._numbers = {
             role: [np.zeros(0, np.int8)] for role in self.roles & {"elapsed", "step", "bought"}
@@ -175,7 +181,7 @@ class _Collector:
             timed, found = np.concatenate(self._timed), time
             time = np.full(len(timed), INVALID)
             time[timed] = found
-        coded = {role: column.finish() for role, column in self._ids.items()}
+        coded = {role: column.finish(ordered=self._ordered) for role, column in self._ids.items()}
         session_ids, session = coded["session"]
         (item_ids, item), (category_ids, category) = (
             coded.get(role) or (NO_IDS, np.full(len(session), -1, np.int32))
@@ -204,10 +210,11 @@ def _counts(cells: Cells) -> dict[str, int]:
 
 def _translate(cells: Cells, meaning: Callable[[str], int | None], otherwise: int) -> np.ndarray:
     """The meaning of each cell, -1 for an empty one. Python sees only the distinct values."""
-    encoded = cells.text().dictionary_encode()
+    encoded = (cells.values if is_text(cells.values) else cells.text()).dictionary_encode()
     indices = (encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices).to_numpy()
-    meanings = (otherwise if m is None else m for m in map(meaning, encoded.dictionary.to_pylist()))
-    return np.array([*meanings, -1], np.int8)[indices]
+    values = (value.strip() for value in encoded.dictionary.to_pylist())
+    meanings = (meaning(value) if value else -1 for value in values)
+    return np.array([*(otherwise if m is None else m for m in meanings), -1], np.int8).take(indices)
 
 
 def _labels(cells: Cells) -> np.ndarray:
@@ -230,7 +237,7 @@ def _counters(cells: Cells) -> np.ndarray:
 def _join_key(parts: list[Cells]) -> Cells:
     """The parts of a compound key as one id, such as `u7+3`. It is empty if any part is."""
     texts = [without_point_zero(id_text(part, required=False)) for part in parts]
-    texts = [pc.if_else(pc.is_in(text, PLACEHOLDERS), None, text) for text in texts]
+    texts = [pc.if_else(are_among(text, PLACEHOLDERS), None, text) for text in texts]
     joined = pc.binary_join_element_wise(*texts, pa.scalar("+", TEXT))
     return Cells(joined, parts[0].table, parts[0].column, parts[0].rows)
 

@@ -103,8 +103,8 @@ def _sort_order(session: np.ndarray, time: np.ndarray | None, sessions: int) -> 
     if span * sessions >= 2**62:
         return order[np.lexsort((time[order], key))]
     key *= span
-    key += time[order]
-    return order[key.argsort(kind="stable")]  # quick, as rows move only within their session
+    key += time.take(order)
+    return order.take(key.argsort(kind="stable"))  # quick, as rows move only within their session
 
 
 def _repeats(clicks: Events, follows: np.ndarray, table: Table) -> np.ndarray | None:

@@ -139,7 +139,7 @@ def _not_among(lists: list[pa.LargeStringArray], known: pa.LargeStringArray) -> 
     if not any(map(len, lists)):
         return NO_IDS
     ids = pa.concat_arrays(lists).unique()
-    return ids.filter(positions_of_few(ids, known) < 0)
+    return ids.filter(positions_of_few(ids, known) < 0).sort()
 
 
 def _refuse_swapped(

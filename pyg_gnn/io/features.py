@@ -10,7 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_gnn.io.limits import MAX_FEATURE_MAGNITUDE
-from pyg_gnn.io.table import Cells, Table, cast, is_text, mask, matches, quote, used_bytes
+from pyg_gnn.io.table import (
+    SAMPLE_ROWS,
+    Cells,
+    Table,
+    cast,
+    is_text,
+    mask,
+    matches,
+    quote,
+    used_bytes,
+)
 from pyg_gnn.io.text_table import TextTable
 from pyg_gnn.io.times import DAY_MS, WRITTEN_TIME, TimeColumn, looks_like_dates
 
@@ -27,6 +37,7 @@ THOUSANDS_GAP = r"[\x{a0}\x{2009}\x{202f}\x{2019}'](\d\d\d)"
 SPACED_THOUSANDS = r"\p{Sc}? ?[-+]?(\d{1,3}|[1-9]\d?\d?( \d\d\d){1,4})([.,]\d+)? ?[\p{Sc}%]?"
 NUMBER = rf"[-+]?(\d+\.?\d*|\.\d+){EXPONENT}"
 VECTOR = rf"[\[({{]?\s*({NUMBER}|nan)([\s,]+({NUMBER}|nan))*[\s,]*[\])}}]?"
+_NUMBER_LIKE = re.compile(r"(?i)\d|^\W*(yes|no|true|false|inf.*|none|missing|n/?a?|nan|null|)\W*$")
 RESPELLINGS = (
     (r"(?i)^true$", "1"),
     (r"(?i)^false$", "0"),
@@ -65,6 +76,7 @@ def plain_numbers(cells: Cells, decimal: str | None) -> pa.Array | None:
 def parts_of(cells: Cells, decimal: str | None, *, as_text: bool) -> dict[str, pa.Array]:
     """A whole column that is not plain, by name. One of vectors gives a part for each position."""
     name = cells.table.columns[cells.column]
+    as_text = as_text or _is_plainly_words(cells)
     cells = cells if as_text else _written_vectors(cells)
     if is_list(cells.values) and not is_text(cells.values.values):
         return {f"{name}[{k}]": part for k, part in enumerate(vector_parts(cells))}
@@ -157,6 +169,12 @@ def vector_parts(cells: Cells) -> list[pa.Array]:
     cells.refuse(pc.not_equal(lengths, width), f"is not of length {width} like the first. Pad it.")
     parts = (replace(cells, values=pc.list_element(cells.values, k)) for k in range(width))
     return [clean_text(p) if (v := plain_numbers(p, None)) is None else v for p in parts]
+
+
+def _is_plainly_words(cells: Cells) -> bool:
+    """A look at the first values, which spares most columns of text every pattern of numbers."""
+    first = set(cells.values[:SAMPLE_ROWS].to_pylist()) - {None} if is_text(cells.values) else set()
+    return bool(first) and not any(_NUMBER_LIKE.search(value) for value in first)
 
 
 def _all_are(text: pa.Array, pattern: str) -> bool:

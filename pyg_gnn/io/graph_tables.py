@@ -15,7 +15,17 @@ from pyg_gnn.errors import InputError
 from pyg_gnn.io import features, graph_columns, labels
 from pyg_gnn.io.files import Source
 from pyg_gnn.io.graph_columns import ENDS, ROW_COUNTER, UNNAMED, share_among
-from pyg_gnn.io.ids import NO_IDS, IdColumn, id_text, integer_type, without_point_zero
+from pyg_gnn.io.ids import (
+    NO_IDS,
+    PLACEHOLDERS,
+    IdColumn,
+    are_among,
+    id_text,
+    integer_type,
+    positions,
+    without_point_zero,
+)
+from pyg_gnn.io.limits import MAX_LACKING_SHARE
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.roles import describe_columns, find_columns, simplify
 from pyg_gnn.io.sources import open_table
@@ -72,7 +82,7 @@ class EdgeTable(_Located):
     """E edges in the order of the file."""
 
     ids: pa.LargeStringArray  # distinct, by length and then text
-    source: np.ndarray  # [E] int32 positions in ids
+    source: np.ndarray  # [E] int32 positions in ids, -1 for an end that is missing
     target: np.ndarray  # [E]
 
 
@@ -89,6 +99,8 @@ def read_edges(
         return read_edges(source, replace(options, header=False), node_ids)
     if node_ids is not None and _count_from_zero(node_ids, table.matrix_size):
         ids = pc.subtract(ids.cast(pa.int64()), 1).cast(TEXT)
+    ids, (starts, stops) = _without_placeholders(ids, node_ids, starts, stops)
+    _refuse_many_loose_ends(table, roles, starts, stops)
     if names := graph_columns.kinds_of_ends(table, roles):
         _refuse_two_kinds(table, names, ids, starts, stops)
     table.note_unused(roles.values())
@@ -223,6 +235,31 @@ def _read_ends(
     return ids, ends.integer_type, starts, stops
 
 
+def _without_placeholders(
+    ids: pa.LargeStringArray, node_ids: pa.Array | None, *ends: np.ndarray
+) -> tuple[pa.LargeStringArray, tuple[np.ndarray, ...]]:
+    """`null` is no node, unless the table of nodes lists it."""
+    nothing = are_among(ids, PLACEHOLDERS)
+    if nothing.any() and node_ids is not None:
+        nothing &= positions(ids, node_ids) < 0
+    if not nothing.any():
+        return ids, ends
+    codes = np.append(np.where(nothing, -1, np.cumsum(~nothing) - 1), -1).astype(np.int32)
+    return ids.filter(~nothing), tuple(codes[end] for end in ends)
+
+
+def _refuse_many_loose_ends(table: Table, roles: dict[str, int], *ends: np.ndarray) -> None:
+    for role, codes in zip(ENDS, ends, strict=True):
+        if (count := np.count_nonzero(codes < 0)) > MAX_LACKING_SHARE * len(codes):
+            raise table.error(
+                table.row_number(int(codes.argmin())),
+                table.columns[roles[role]],
+                None,
+                f"is missing an id, as are {count:,} of {len(codes):,} rows. Fill them in, remove "
+                f"the rows, or name another column with --column {role}=NAME.",
+            )
+
+
 def _count_from_zero(node_ids: pa.Array, matrix_size: int | None) -> bool:
     """Whether the nodes are a matrix's rows as a program numbers them, and not as its file does."""
     if matrix_size is None:
@@ -234,11 +271,11 @@ def _refuse_two_kinds(
     table: Table, names: tuple[str, str], ids: pa.Array, starts: np.ndarray, stops: np.ndarray
 ) -> None:
     """Ids that no two kinds can share, such as `u7` and `p7`, make a sound graph as they are."""
-    in_both = np.bincount(starts, minlength=len(ids)) * np.bincount(stops, minlength=len(ids))
-    if in_both.any():
+    in_both = np.intersect1d(starts[starts >= 0], stops)
+    if len(in_both):
         raise InputError(
             f"{table.name} links {quote(names[0])} to {quote(names[1])}, which are two kinds of "
-            f"node, and both have the id {quote(ids[int(in_both.argmax())])}. A graph has one kind "
+            f"node, and both have the id {quote(ids[int(in_both[0])])}. A graph has one kind "
             "so far: give each kind's ids a prefix, in both tables. If they are of one kind, call "
             "the columns source and target."
         )

@@ -1,5 +1,7 @@
 """Columns of ids to integer codes. Ids are text: 007 is not 7, and NA is an id."""
 
+from collections.abc import Set
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from pyg_gnn.io.table import (
     byte_lengths,
     cast,
     is_text,
+    mask,
     matches,
     raw_text,
     used_bytes,
@@ -22,7 +25,7 @@ from pyg_gnn.io.table import (
 NO_IDS = pa.array([], TEXT)
 _NOTHING = ("null", "none", "nan", "nil", "undefined", "(not set)", "(none)", "n/a", "<na>", "\\n")
 # What exports write in place of a missing id. Names such as Nan and Nil stay ids.
-PLACEHOLDERS = pa.array([*_NOTHING, *map(str.upper, _NOTHING), "Null", "None", "NaN", "#N/A"], TEXT)
+PLACEHOLDERS = frozenset([*_NOTHING, *map(str.upper, _NOTHING), "Null", "None", "NaN", "#N/A"])
 FEW = 100  # Up to here the number of Arrow calls is the cost, not the number of values.
 MANY = 2_000_000  # From here the waits for memory are the cost, and worth a compiled kernel.
 WHOLE = r"-?\d+"
@@ -36,8 +39,8 @@ Codes = np.ndarray  # int32 positions in an array of ids, -1 for an empty cell
 class IdColumn:
     """Collects a column chunk by chunk, in far less memory than its text takes."""
 
-    def __init__(self, *, required: bool = True) -> None:
-        self._required, self._varied = required, False
+    def __init__(self) -> None:
+        self._varied = False
         self._chunks: list[np.ndarray | pa.DictionaryArray] = []
         self._types: set[str | None] = set()
 
@@ -52,7 +55,7 @@ class IdColumn:
         if numbers is not None:
             self._chunks.append(numbers)
             return
-        text = id_text(cells, required=self._required)
+        text = id_text(cells, required=False)
         if self._varied and not text.null_count:  # Few repeats within a chunk: nothing to gain yet.
             own = np.arange(len(text), dtype=np.int32)
             self._chunks.append(pa.DictionaryArray.from_arrays(own, text, safe=False))
@@ -60,8 +63,8 @@ class IdColumn:
             self._chunks.append(encoded := text.dictionary_encode())
             self._varied = len(encoded.dictionary) > max(len(text) // 2, MANY // 20)
 
-    def finish(self) -> tuple[pa.LargeStringArray, Codes]:
-        """The distinct ids by length and then text, and the code of every cell."""
+    def finish(self, *, ordered: bool = True) -> tuple[pa.LargeStringArray, Codes]:
+        """The distinct ids, by length and then text if `ordered`, and the code of every cell."""
         chunks, self._chunks = self._chunks, []
         if not chunks:
             return NO_IDS, np.zeros(0, np.int32)
@@ -69,7 +72,7 @@ class IdColumn:
             chunks = [_as_numbers(chunk) for chunk in chunks]
         if all(isinstance(chunk, np.ndarray) for chunk in chunks):
             return _encode_numbers(chunks)
-        return _encode_text(chunks)
+        return _encode_text(chunks, ordered)
 
 
 def id_text(cells: Cells, *, required: bool = True) -> pa.LargeStringArray:
@@ -114,10 +117,28 @@ def compact(ids: pa.LargeStringArray, codes: Codes) -> tuple[pa.LargeStringArray
     return ids.filter(used[:-1]), rank[codes]
 
 
+def are_among(ids: pa.LargeStringArray, names: Set[str]) -> np.ndarray:
+    """`pc.is_in` for a few `names`. Few ids begin as one does, so nearly none need be hashed."""
+    if len(ids) <= FEW:
+        return np.array([value in names for value in ids.to_pylist()], bool)
+    offsets, data = raw_text(ids)
+    begins_alike = np.zeros(256, bool)
+    begins_alike[[ord(name[0]) for name in names]] = True
+    found = (
+        begins_alike.take(data.take(offsets[:-1], mode="clip"))
+        if len(data)
+        else np.zeros(len(ids), bool)
+    )
+    rows = np.flatnonzero(found)
+    found[rows] = mask(pc.is_in(ids.take(rows), pa.array(names, TEXT)))
+    return found
+
+
 def integer_type(kind: pa.DataType) -> str | None:
     return str(kind) if pa.types.is_integer(kind) else None
 
 
+@cache
 def common_type(*kinds: Any) -> str | None:
     """The integer type that holds all of `kinds`, if they are integer types and there is one."""
     if not kinds or None in kinds:
@@ -204,7 +225,9 @@ def _encode_numbers(chunks: list[np.ndarray]) -> tuple[pa.LargeStringArray, Code
     return pa.array(distinct).cast(TEXT), codes
 
 
-def _encode_text(chunks: list[np.ndarray | pa.DictionaryArray]) -> tuple[pa.Array, Codes]:
+def _encode_text(
+    chunks: list[np.ndarray | pa.DictionaryArray], ordered: bool
+) -> tuple[pa.Array, Codes]:
     encoded = [
         pa.array(chunk).cast(TEXT).dictionary_encode() if isinstance(chunk, np.ndarray) else chunk
         for chunk in chunks
@@ -230,7 +253,7 @@ def _encode_text(chunks: list[np.ndarray | pa.DictionaryArray]) -> tuple[pa.Arra
     if (ids := without_point_zero(spellings)) is not spellings:  # 7 and 7.0 are now one
         merged = ids.dictionary_encode()
         ids, codes = merged.dictionary, np.append(merged.indices, np.int32(-1))[codes]
-    if len(ids) <= 1:
+    if len(ids) <= 1 or not ordered:
         return ids, codes
     ids, order = _by_length_then_text(ids)
     return ids, _ranks(order)[codes]

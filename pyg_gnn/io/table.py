@@ -84,7 +84,7 @@ class Table(ABC):
             return arrays, rows
         self.notes["blank rows"] += int(blank.sum())
         kept = pa.array(~blank)
-        return [array.filter(kept) for array in arrays], _select(rows, ~blank)
+        return [array.filter(kept) for array in arrays], _select(rows, np.flatnonzero(~blank))
 
 
 @dataclass(slots=True)
@@ -97,10 +97,14 @@ class Cells:
     rows: RowNumbers
 
     def where(self, keep: np.ndarray) -> "Cells":
-        if keep.all():
+        return self if keep.all() else self.at(np.flatnonzero(keep))
+
+    def at(self, positions: np.ndarray) -> "Cells":
+        """`positions` rise."""
+        if len(positions) == len(self.values):
             return self
-        values = self.values.filter(pa.array(keep))
-        return Cells(values, self.table, self.column, _select(self.rows, keep))
+        values = pc.take(self.values, positions, boundscheck=False)
+        return Cells(values, self.table, self.column, _select(self.rows, positions))
 
     def error(self, position: int, problem: str) -> InputError:
         value = self.values[int(position)]
@@ -184,5 +188,5 @@ def quote_some(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(quote(name, 30) for name in names[:most]) + more
 
 
-def _select(rows: RowNumbers, keep: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(keep) + rows.start if isinstance(rows, range) else rows[keep]
+def _select(rows: RowNumbers, positions: np.ndarray) -> np.ndarray:
+    return positions + rows.start if isinstance(rows, range) else rows[positions]

@@ -4,7 +4,8 @@ import io
 import re
 from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import islice
+from functools import partial
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import IO
 
@@ -98,7 +99,6 @@ class TextTable(Table):
 
     def _blocks(self, size: int, skip_lines: int) -> Generator[str, None, None]:
         """The text in pieces that end with a line. Every kind of line end becomes a newline."""
-        lines = skip_lines
         try:
             with self._open() as file:
                 for _ in range(skip_lines):
@@ -107,16 +107,22 @@ class TextTable(Table):
                     last_line = block.rfind("\n") + 1
                     block += file.readline(MAX_LINE_CHARACTERS + 1)
                     if len(block) - last_line > MAX_LINE_CHARACTERS + 1:
-                        raise InputError(
-                            f"{self.name}, row {lines + block.count(chr(10), 0, last_line) + 1}: "
-                            f"the line is longer than the limit of {MAX_LINE_CHARACTERS:,} "
-                            "characters. Check that the file is a table with a row on each line."
-                        )
-                    lines += block.count("\n")
+                        raise self._long_line_error()
                     block = block.replace("\ufeff", "")
                     yield block if block.endswith("\n") else block + "\n"
         except UnicodeError as error:
             raise encoding_error(self.name, self._encoding, error) from error
+
+    def _long_line_error(self) -> InputError:
+        """Finds the row by reading again, which spares every sound file a count of its lines."""
+        with self._open() as file:
+            lines = iter(partial(file.readline, MAX_LINE_CHARACTERS + 2), "")
+            short = sum(1 for _ in takewhile(lambda x: len(x) <= MAX_LINE_CHARACTERS + 1, lines))
+        return InputError(
+            f"{self.name}, row {short + 1}: the line is longer than the limit of "
+            f"{MAX_LINE_CHARACTERS:,} characters. Check that the file is a table with a row on "
+            "each line."
+        )
 
     @contextmanager
     def _open(self) -> Iterator[IO[str]]:

@@ -1,6 +1,7 @@
 """Tables whose columns have types of their own: DataFrames, Parquet and other Arrow data."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -91,8 +92,12 @@ class ArrowTable(_TypedTable):
         return cls(path, pyarrow.dataset.dataset(rows))
 
     def sample(self, column: int) -> list[str]:
-        head = next(self._scan([column], SAMPLE_ROWS), [pa.nulls(0)])[0]
-        return [str(value).strip() for value in head.drop_null().to_pylist() if str(value).strip()]
+        values = self._head[column].drop_null().to_pylist() if self._head else []
+        return [str(value).strip() for value in values if str(value).strip()]
+
+    @cached_property
+    def _head(self) -> list[pa.Array]:
+        return next(self._scan(range(len(self.columns)), SAMPLE_ROWS), [])
 
     def _batches(self, columns: Sequence[int]) -> Iterator[tuple[list[pa.Array], RowNumbers]]:
         first_row = 1

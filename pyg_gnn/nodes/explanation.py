@@ -22,7 +22,8 @@ from pyg_gnn.progress import progress
 from pyg_gnn.report import draw_node
 
 STEPS = 12
-MAX_VALUES = 1 << 24  # in the messages of one step
+MAX_VALUES = 20_000_000  # in the messages of one step
+_NODE_OVERHEAD = 100  # what a node costs beside its features, in values
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,13 +108,17 @@ def attribute(
 
 def edge_budget(model: NodeModel, graph: GraphTensors) -> int:
     """How many edges an explanation can afford. Each holds a message in every layer."""
+    features = graph.x.numel() if isinstance(graph.x, Tensor) else 8 * len(graph.x.col)
+    per_node = features // len(graph.y) // 2 + _NODE_OVERHEAD
     if isinstance(model, DiffusionNetwork):
         hidden, classes = model.head.in_features, model.head.out_features
-        width = (model.spread_hidden.hops + 1) * hidden + model.spread_logits.hops * classes
+        per_edge = model.spread_hidden.hops * hidden + model.spread_logits.hops * classes + 1
+        per_node += hidden
     else:
-        width = sum(conv.out_channels for conv in model.convs)
-    features = graph.x.numel() if isinstance(graph.x, Tensor) else 8 * len(graph.x.col)
-    return MAX_VALUES // (width + features // len(graph.y) // 2 + 8 * model.hops + 1)
+        per_edge = sum(conv.out_channels for conv in model.convs) + 1
+    # Each edge may bring a new node, until there are no more.
+    with_all_nodes = (MAX_VALUES - len(graph.y) * per_node) // per_edge
+    return max(MAX_VALUES // (per_edge + per_node), with_all_nodes)
 
 
 class _OnSubgraph(Module):

@@ -82,6 +82,17 @@ def test_a_few_incomplete_rows_are_left_out_and_many_are_refused(column, value, 
         read_events(pd.concat([shop[0], spoilt]))
 
 
+@pytest.mark.parametrize("nothing", [None, "NULL"])
+def test_a_few_edges_without_an_end_are_left_out_and_many_are_refused(nothing, tables):
+    loose = tables["edges"].assign(target=nothing)
+    for table in (None, tables["nodes"][["id"]], tables["nodes"]):
+        graph = load_graph(nodes=table, edges=pd.concat([tables["edges"], loose[:50]]))
+        assert edges_of(graph) == edges_of(load_graph(nodes=table, edges=tables["edges"]))
+        assert graph.check.notes["edge rows left out for naming an unlisted node"] == 50
+    with pytest.raises(InputError, match="missing an id, as are 1,200 of 2,400"):
+        load_graph(edges=pd.concat([tables["edges"], loose]))
+
+
 def test_an_id_that_has_been_a_float_is_the_same_id(saved):
     log = read_events(saved("session,item\n1,5.0\n1.0,5\n2.00,6\n"), saved("1.0\n", "buys.csv"))
     assert (log.session_ids.to_pylist(), log.item_ids.to_pylist()) == (["1", "2"], ["5", "6"])

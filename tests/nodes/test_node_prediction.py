@@ -157,3 +157,20 @@ def test_the_subgraph_that_is_explained_gives_the_whole_graphs_logits(tables, se
     logits = _OnSubgraph(model, graph, around)(graph.x[around.nodes], None)
     torch.testing.assert_close(logits[0], model(graph.x, graph.whole)[7])
     assert len(trained.explain(**tables, node="0007").features) == 3
+
+
+@pytest.mark.parametrize("model", ["gcn", "sage"])
+def test_a_sample_stands_for_the_neighbours_of_a_hub(model, monkeypatch):
+    leaves = np.arange(1, 3000)
+    table = pd.DataFrame({"id": range(3000), "f": np.linspace(1, 2, 3000) ** 4})
+    table["label"] = np.random.default_rng(0).integers(2, size=3000)
+    graph = {"nodes": table, "edges": pd.DataFrame({"source": leaves, "target": 0})}
+    trained = nodes.train(**graph, model=model, hidden=8, epochs=1)
+    exact = trained.explain(**graph, node=5)
+    assert not trained.attention
+    monkeypatch.setattr("pyg_gnn.nodes.explanation.MAX_VALUES", 80_000)
+    sampled = trained.explain(**graph, node=5)
+    assert "estimated from a sample" in trained.attention[0]
+    assert sampled.neighbors.id[0] == exact.neighbors.id[0] == 0
+    assert sampled.features.effect[0] == pytest.approx(exact.features.effect[0], rel=0.1, abs=1e-3)
+    assert sampled.neighbors.effect[0] == pytest.approx(exact.neighbors.effect[0], rel=0.1)

@@ -27,6 +27,8 @@ serial: Any = partial(compiled, **_OPTIONS)
 # For kernels alone to call.
 inner: Any = numba.njit(no_cpython_wrapper=True, **_OPTIONS)  # type: ignore[call-overload]
 
+_FEW_VALUES = 1024  # in every array: waking the threads would cost more than the work
+
 # Without OpenMP, Numba uses a pool that two Python threads must not enter together.
 _lock = threading.Lock()
 _pool = threading.local()
@@ -49,7 +51,8 @@ def parallel(function: Callable[..., None]) -> Callable[..., None]:
 
     def launch(*given: Any) -> None:
         args = as_arrays(*given)
-        if cores.threads_lost():
+        small = all(type(a) is not np.ndarray or a.size < _FEW_VALUES for a in args)
+        if small or cores.threads_lost():  # The same parts in turn give the same bits.
             parts = torch.get_num_threads()
             for part in range(parts):
                 kernel(*args, part, parts)
