@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from pyg_gnn.cli import nodes, sessions
+from pyg_gnn.cli.flags import with_flag_for_each_file
 from pyg_gnn.cli.messages import showing_checks
 from pyg_gnn.errors import InputError
 
@@ -45,7 +46,9 @@ def main(args: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with showing_checks():
-            app(args, prog_name="pyg-gnn")
+            app(
+                with_flag_for_each_file(sys.argv[1:] if args is None else args), prog_name="pyg-gnn"
+            )
     except (InputError, OSError, MemoryError) as error:
         cause = "The data does not fit in memory." if isinstance(error, MemoryError) else error
         print(f"Error: {cause}", file=sys.stderr)

@@ -12,9 +12,10 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.options import LISTS
+from pyg_gnn.io.options import LISTS, TABLES
 
 Settings = dict[str, Any]
+_TABLE_FLAGS = [f"--{table}" for table in TABLES]
 
 
 def _flag(metavar: str, help: str, *names: str) -> Any:
@@ -90,7 +91,17 @@ def including(shared: Callable[..., Settings]) -> Callable[[Callable[..., Any]],
 
 def tables(help: str) -> Any:
     """The option of a table, which may lie in several files."""
-    return Option(metavar="FILE", help=f"{help} Also a folder, or a pattern in quotes. Repeatable.")
+    return Option(metavar="FILE", help=f"{help} Also several files, a folder or a pattern.")
+
+
+def with_flag_for_each_file(words: list[str]) -> list[str]:
+    """The shell makes `--clicks a.csv b.csv` of `--clicks *.csv`. A run folder is left alone."""
+    result: list[str] = []
+    for word in words:
+        if len(result) > 1 and result[-2] in _TABLE_FLAGS and os.path.isfile(word):  # noqa: PTH113
+            result.append(result[-2])
+        result.append(word)
+    return result
 
 
 def only(name: str, values: list[str] | None) -> str | None:

@@ -18,6 +18,7 @@ SplitKind = Literal["public", "random"]
 MAX_CLASSES = 2000
 FEW_CLASSES = 20  # up to here, numbers such as ratings are classes, and every class is named
 HELD_OUT_SHARE = 0.2
+_IF_CLASSES = "If each is a class, pass --set read.trusted_columns=label."
 CITATION_SIZES = (500, 1000)  # validation and test nodes, as is customary
 
 
@@ -69,8 +70,11 @@ def split_nodes(
     return Split(kind, parts, labels, [graph.classes[i] for i in by_kind], int(trained.sum()))
 
 
-def check_classes(split: Split) -> DataCheck:
-    """Describe the classes, and refuse labels that no classifier could learn from."""
+def check_classes(split: Split, *, trusted: bool = False) -> DataCheck:
+    """Describe the classes, and refuse labels that no classifier could learn from.
+
+    Those that look like another kind of target are refused too, unless they are `trusted`.
+    """
     num_train = int((split.parts == TRAIN).sum())
     if not split.classes:
         raise InputError(
@@ -78,7 +82,8 @@ def check_classes(split: Split) -> DataCheck:
             "or learn embeddings without any: --config graphsage-unsupervised."
         )
     sizes = np.bincount(split.labels[split.labels >= 0], minlength=len(split.classes))
-    _refuse_other_targets(split.classes, sizes)
+    if not trusted:
+        _refuse_other_targets(split.classes, sizes)
     if len(split.classes) > MAX_CLASSES:
         raise InputError(
             f"The labels have {len(split.classes):,} values, such as {split.classes[0]!r}; "
@@ -122,18 +127,20 @@ def _refuse_other_targets(classes: list[str], sizes: np.ndarray) -> None:
             raise InputError(
                 f"The labels are {len(classes):,} different numbers, such as {quote(classes[-1])}. "
                 "Predicting an amount (regression) is not supported yet. Sort the values into a "
-                "few ranges, or name another column with --column label=NAME."
+                f"few ranges, or name another column with --column label=NAME. {_IF_CLASSES}"
             )
         if fractions:
             return
-    parts = [set(re.findall(r"[^][|;,'\" ][^][|;,'\"]*", name)) for name in classes]
-    uses = Counter(part.strip() for names in parts for part in names)
+    parts = [{p.strip("[]{}'\" ") for p in re.split("[|;,]", name)} - {""} for name in classes]
+    uses = Counter(part for names in parts for part in names)
+    alone = {part for names in parts if len(names) == 1 for part in names}
     for name, names in zip(classes, parts, strict=True):
-        if sum(uses[part.strip()] > 1 for part in names) > 1:
+        # Commas alone are weak evidence: `Portland, OR` is one class.
+        listed = not alone.isdisjoint(names) or "|" in name or name.startswith("[")
+        if listed and sum(uses[part] > 1 for part in names) > 1:
             raise InputError(
                 f"The label {quote(name)} lists several classes, and several labels a node are not "
-                "supported yet. Train a model for each, on a column of 1 and 0; or, if each "
-                "combination is a class of its own, join its parts with +."
+                f"supported yet. Train a model for each, on a column of 1 and 0. {_IF_CLASSES}"
             )
     if many and (sizes == 1).sum() > sizes.sum() / 2:
         raise InputError(

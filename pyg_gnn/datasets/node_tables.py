@@ -43,7 +43,7 @@ def from_tables(
         table = read_nodes(
             nodes, options, trained=trained, edge_ids=lambda: read_edges(edges, options).ids
         )
-    pairs = read_edges(edges, options, None if table is None else table.ids)
+    pairs = read_edges(edges, options, table)
     with working("Building the graph"):
         features = pa.table({}) if table is None else table.features
         ids, id_type, check = pairs.ids, pairs.id_type, pairs.check

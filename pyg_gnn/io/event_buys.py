@@ -12,7 +12,7 @@ from pyg_gnn.io.click_log import NEVER, Purchases, spans
 from pyg_gnn.io.event_rows import Events
 from pyg_gnn.io.ids import positions, positions_of_few
 from pyg_gnn.io.table import Table, mask, matches, quote, used_bytes
-from pyg_gnn.io.times import DAY_MS, HOUR_MS, time_step
+from pyg_gnn.io.times import HOUR_MS, SECOND_MS, are_rounded, time_step
 
 GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([,.'\s]\d{3})+")
 _LIST_MARKS = r"""[][{}()'",;| ]+"""
@@ -74,10 +74,13 @@ def _clicks_before(
 ) -> np.ndarray | None:
     """[S] how many clicks came before the first purchase, or None if nothing tells."""
     keys = [(clicks.time, buys.time)]
-    if any(times is None or _is_coarse(times) for times in keys[0]):
+    if any(times is None or are_rounded(times, HOUR_MS) for times in keys[0]):
         if not one_table and len(session):
             return None
         keys += [(clicks.step, buys.step), (clicks.position, buys.position)]
+    elif clicks.time is not None and buys.time is not None and are_rounded(clicks.time, SECOND_MS):
+        # A click that was rounded down to before the purchase may have come after it.
+        keys = [(clicks.time, buys.time - buys.time % time_step(clicks.time))]
     known = [(ours, theirs) for ours, theirs in keys if ours is not None and theirs is not None]
     before = np.diff(ptr).astype(np.int32)
     if not len(session):
@@ -91,11 +94,6 @@ def _clicks_before(
         earlier = (ours[rows] < theirs[purchase]) | ((ours[rows] == theirs[purchase]) & earlier)
     before[buyers] = np.add.reduceat(earlier, offsets[:-1], dtype=np.int32)
     return before
-
-
-def _is_coarse(times: np.ndarray) -> bool:
-    """Whether `times` are dates or hours alone. A few may fall on the hour by chance."""
-    return time_step(times) >= (HOUR_MS if len(times) >= 20 else DAY_MS)
 
 
 def _match_items(

@@ -11,12 +11,13 @@ from pyg_gnn.io.roles import (
     chosen_column,
     describe_columns,
     find_columns,
+    name_counter,
     position_of,
     require,
     simplify,
 )
 from pyg_gnn.io.table import Table, quote
-from pyg_gnn.io.times import DATE, looks_like_dates, looks_like_times
+from pyg_gnn.io.times import DATE, looks_like_dates, looks_like_times, on_same_day
 
 ROLES = (
     *("session", "item", "time", "date", "elapsed", "step"),
@@ -36,6 +37,9 @@ USUAL_EVENTS = {
     "fav favorite search impression view_item_list session_start first_visit scroll",
 }
 _MEANINGS = {simplify(n): kind for kind, names in USUAL_EVENTS.items() for n in names.split()}
+# These show a column of events under any name. Others, such as `search` or `sale`, may be pages.
+_ONLY_VIEWS = {n for n, kind in _MEANINGS.items() if kind == CLICK and n not in ("detail", "pv")}
+_ONLY_PURCHASES = {"purchase", "purchased", "transaction", "ordercompleted", "orderplaced"}
 LABELS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), 1) | dict.fromkeys(
     ("0", "0.0", "false", "f", "no", "n"), 0
 )
@@ -67,6 +71,28 @@ def click_columns(table: Table, options: ReadOptions, *, labelled: bool) -> dict
         for column in _unclaimed_times(table, found):
             raise _ask_for_time(table, column, "time", "go by the order of the rows")
     return found
+
+
+def ask_for_finer_times(table: Table, found: dict[str, int], options: ReadOptions) -> None:
+    """Refuse to go by dates alone while a column of another name has the times of those days."""
+    if "time" not in found or found.keys() & {"elapsed", "date"} or chosen_column("time", options):
+        return
+    if not _are_dates_alone(dates := table.sample(found["time"])):
+        return
+    for column in _unclaimed_times(table, found):
+        if not _are_dates_alone(times := table.sample(column)) and on_same_day(dates[0], times[0]):
+            raise InputError(
+                f"{table.name}: {quote(table.columns[found['time']])} holds dates alone, and "
+                f"{quote(table.columns[column])} times such as {quote(times[0])}. Use those with "
+                f"--column time={column + 1}, or the dates with --column time={found['time'] + 1}."
+            )
+
+
+def is_guessed(table: Table, found: dict[str, int], options: ReadOptions) -> bool:
+    """Whether the column of events was taken for its values, against its name."""
+    if "event" not in found or not table.has_header or chosen_column("event", options):
+        return False
+    return not name_counter(["event"], options)([table.columns[found["event"]]])
 
 
 def buy_columns(table: Table, options: ReadOptions) -> dict[str, int]:
@@ -154,24 +180,32 @@ def _find_events(table: Table, found: dict[str, int], options: ReadOptions) -> N
         del found["event"]
     for column in _unclaimed(table, found):
         sample = table.sample(column)
-        if _holds_events(sample, options) and _known_share(sample, options) > 0.5:
+        names = {simplify(value) for value in set(sample)}
+        views = not _ONLY_VIEWS.isdisjoint(names) and _known_share(sample, options) > 0.5
+        if len(names) <= 20 and (views or not _ONLY_PURCHASES.isdisjoint(names)):
             found["event"] = column
             return
 
 
 def _drop_needless_order(table: Table, found: dict[str, int], options: ReadOptions) -> None:
     """A usual name is taken for `elapsed` only beside dates alone, and for `step` with numbers."""
-    for role in found.keys() & {"elapsed", "step"}:
-        sample = table.sample(found[role])
+    for role in found.keys() & {"elapsed", "step"} if "session" in found else ():
+        sample, sessions = table.sample(found[role]), table.sample(found["session"])
         numbers = sample and all(re.fullmatch(r"\d+(\.0)?", value) for value in sample)
-        if not numbers and chosen_column(role, options) is None:
+        # It is filled in, and tells a session's rows apart, even if they all come twice.
+        orders = 2 * len(set(zip(sessions, sample, strict=False))) >= len(sessions)
+        fits = numbers and orders and len(sample) >= len(sessions)
+        if not fits and chosen_column(role, options) is None:
             del found[role]
     if "elapsed" in found and "time" not in found:
         found["step"] = found.pop("elapsed")  # Without a date, it tells only the order.
-    elif "elapsed" in found and chosen_column("elapsed", options) is None:
-        date_alone = rf"({DATE}|\d{{8}})([ T]00:00:00.*)?"
-        if not all(re.fullmatch(date_alone, value) for value in table.sample(found["time"])):
-            del found["elapsed"]
+    by_name = "elapsed" in found and chosen_column("elapsed", options) is None
+    if by_name and not _are_dates_alone(table.sample(found["time"])):
+        del found["elapsed"]
+
+
+def _are_dates_alone(sample: list[str]) -> bool:
+    return all(re.fullmatch(rf"({DATE}|\d{{8}})([ T]00:00:00.*)?", value) for value in sample)
 
 
 def _holds_events(sample: list[str], options: ReadOptions) -> bool:
@@ -206,7 +240,7 @@ def _unclaimed_times(table: Table, found: dict[str, int]) -> list[int]:
     columns = []
     for column in _unclaimed(table, found):
         name, sample = simplify(table.columns[column]), table.sample(column)
-        is_code = re.search("(id|code|key|number|user|visitor|phone|ean|sku)$", name)
+        is_code = re.search("(id|code|key|number|no|nr|user|visitor|phone|ean|sku)$", name)
         if (sample and "timestamp" in name) or (
             looks_like_dates(sample) if is_code else looks_like_times(sample)
         ):

@@ -1,6 +1,7 @@
 """Rows of a log that lack a session, an item or a time. A few are left out; many are refused."""
 
 import uuid
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -8,13 +9,25 @@ import pyarrow.compute as pc
 
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.io.event_rows import Events
-from pyg_gnn.io.ids import NO_IDS, PLACEHOLDERS, are_among, compact
+from pyg_gnn.io.ids import PLACEHOLDERS, are_among, compact
 from pyg_gnn.io.limits import MAX_LACKING_SHARE
+from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.table import Table, mask
 from pyg_gnn.io.times import INVALID
 
 # These may be real ids. They stand for "no session" only if their rows show it.
-_DOUBTFUL = {"0", "-1", "NA", "-", "?", "unknown", "Unknown", str(uuid.UUID(int=0))}
+_DOUBTFUL = {
+    "0",
+    "-1",
+    "NA",
+    "-",
+    "?",
+    "unknown",
+    "Unknown",
+    "anonymous",
+    "guest",
+    str(uuid.UUID(int=0)),
+}
 _REMEDIES = {
     "session": "is missing an id, as are {rows}. Fill them in, remove the rows, or name another "
     "column with --column session=NAME.",
@@ -27,12 +40,12 @@ _REMEDIES = {
 
 def drop_incomplete_clicks(
     clicks: Events, table: Table, columns: dict[str, int], check: DataCheck
-) -> pa.LargeStringArray:
-    """Leave those rows out. Returns the sessions that they name, which may have no other."""
+) -> list[Events]:
+    """Leave those rows out. Returns any that name a session, which may have no other row."""
     lacking = {"session": _without_session(clicks), "item": _without(clicks.item_ids, clicks.item)}
     lacking |= {} if clicks.time is None else {"time": clicks.time == INVALID}
     if not any(rows.any() for rows in lacking.values()):
-        return NO_IDS
+        return []
     for role, rows in lacking.items():
         # Among several kinds of event, views of pages without an item are usual.
         most = 1 if role == "item" and "event" in columns else MAX_LACKING_SHARE
@@ -40,9 +53,10 @@ def drop_incomplete_clicks(
         article = "an" if role == "item" else "a"
         check.count(f"clicks without {article} {role} left out", rows.sum(), of=len(clicks))
     dropped = np.logical_or.reduce(list(lacking.values()))
-    sessions, _ = compact(clicks.session_ids, clicks.session[dropped & ~lacking["session"]])
+    rest = replace(clicks, integer_types=dict(clicks.integer_types))
+    rest.drop(~dropped | lacking["session"])
     clicks.drop(dropped)
-    return sessions
+    return [rest]
 
 
 def drop_incomplete_buys(
@@ -63,8 +77,10 @@ def drop_incomplete_buys(
     buys.drop(lacking)
 
 
-def drop_sessionless(events: Events) -> None:
-    """For events that only show who was there."""
+def drop_sessionless(events: Events, options: ReadOptions) -> None:
+    """For events that only show who was there. Cutting sessions at gaps needs their times too."""
+    if not options.session_gap:
+        events.time = events.elapsed = None
     untimed = False if events.time is None else events.time == INVALID
     events.drop(_without(events.session_ids, events.session) | untimed)
 

@@ -157,7 +157,7 @@ class _Collector:
         )
         self.positions = [np.zeros(0, np.int64)] if "event" in columns else []
         self._ids = {role: IdColumn() for role in _ID_ROLES if role in self.roles}
-        self._times = TimeColumn(options.date_order) if "time" in self.roles else None
+        self._times = TimeColumn(options) if "time" in self.roles else None
         self._ordered = kind != IGNORED
         self._timed: list[np.ndarray] = []  # which rows have a time
         self._numbers = {

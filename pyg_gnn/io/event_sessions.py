@@ -13,10 +13,19 @@ from pyg_gnn.io.ids import compact, positions
 from pyg_gnn.io.limits import MAX_SESSION_CLICKS
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.table import TEXT, Table, quote
-from pyg_gnn.io.times import DAY_MS, HOUR_MS, INVALID, MINUTE_MS, describe_duration, time_step
+from pyg_gnn.io.times import (
+    DAY_MS,
+    HOUR_MS,
+    INVALID,
+    MINUTE_MS,
+    are_rounded,
+    describe_duration,
+    time_step,
+)
 
 IDLE_MS = 4 * HOUR_MS  # no visit pauses this long
 MAX_IDLE_SHARE = 0.2  # of the sessions with several clicks
+_DOUBLED_BY_CHANCE = 0.05  # at most this share of sessions has each click twice within a minute
 
 
 def add_elapsed(tables: list[Events]) -> None:
@@ -73,7 +82,7 @@ def group_by_session(
         follows = clicks.session[1:] == clicks.session[:-1]
         if clicks.time is not None and options.session_gap is None:
             _refuse_reused_ids(clicks, clicks.time, follows, sizes, table, check)
-        if (repeats := _repeats(clicks, follows, table)) is not None:
+        if (repeats := _repeats(clicks, follows, table, options)) is not None:
             meaning = "Exports that overlap repeat rows; each counts once."
             check.count("repeated clicks left out", repeats.sum(), of=len(clicks), meaning=meaning)
             clicks.take(~repeats)
@@ -107,7 +116,9 @@ def _sort_order(session: np.ndarray, time: np.ndarray | None, sessions: int) -> 
     return order.take(key.argsort(kind="stable"))  # quick, as rows move only within their session
 
 
-def _repeats(clicks: Events, follows: np.ndarray, table: Table) -> np.ndarray | None:
+def _repeats(
+    clicks: Events, follows: np.ndarray, table: Table, options: ReadOptions
+) -> np.ndarray | None:
     """The rows with an earlier one's session, item, time and step. None if there are none.
 
     `follows` [N - 1] says whether each row but the first is in the session of the row before.
@@ -123,10 +134,27 @@ def _repeats(clicks: Events, follows: np.ndarray, table: Table) -> np.ndarray | 
         return None
     rows = np.flatnonzero(np.append(tied, False) | np.append(False, tied))
     moment = np.cumsum(~np.append(False, tied)[rows])  # numbers the runs of tied rows
-    _, firsts = np.unique(moment * len(clicks.item_ids) + clicks.item[rows], return_index=True)
+    click = moment * len(clicks.item_ids) + clicks.item[rows]
+    order = np.argsort(click, kind="stable")
+    rows, click = rows[order], click[order]
+    copy = np.arange(len(rows)) - click.searchsorted(click)  # 0 for the first of its kind
+    if clicks.step is None and (options.rounded_times or are_rounded(keys[0], MINUTE_MS)):
+        return _copies_of_sessions(clicks, rows, copy)
     repeats = np.zeros(len(clicks), bool)
-    repeats[np.delete(rows, firsts)] = True
+    repeats[rows[copy > 0]] = True
     return repeats
+
+
+def _copies_of_sessions(clicks: Events, rows: np.ndarray, copy: np.ndarray) -> np.ndarray | None:
+    """Within a minute, a repeat may be a click. Many sessions with every row twice are copies."""
+    second = np.zeros(len(clicks), bool)
+    second[rows[copy % 2 == 1]] = True
+    sizes = np.bincount(clicks.session)
+    doubled = 2 * np.bincount(clicks.session[second], minlength=len(sizes)) == sizes
+    telling = sizes >= 4
+    if doubled[telling].sum() <= max(_DOUBLED_BY_CHANCE * telling.sum(), 2):
+        return None
+    return second & doubled[clicks.session]
 
 
 def _refuse_doubled(clicks: Events, table: Table) -> None:

@@ -11,7 +11,16 @@ from pyg_gnn.errors import InputError
 from pyg_gnn.io import event_gaps, event_sessions
 from pyg_gnn.io.click_log import ClickLog
 from pyg_gnn.io.event_buys import from_labels, match_buys, swapped
-from pyg_gnn.io.event_columns import CLICK, IGNORED, PURCHASE, ROLES, buy_columns, click_columns
+from pyg_gnn.io.event_columns import (
+    CLICK,
+    IGNORED,
+    PURCHASE,
+    ROLES,
+    ask_for_finer_times,
+    buy_columns,
+    click_columns,
+    is_guessed,
+)
 from pyg_gnn.io.event_rows import Events, UnknownEvents, read_rows
 from pyg_gnn.io.files import Source
 from pyg_gnn.io.ids import NO_IDS, common_type, positions_of_few
@@ -38,6 +47,8 @@ def read_events(
     """
     table = open_table(clicks, "clicks", ROLES, options)
     columns = click_columns(table, options, labelled=buys is not None)
+    if not (scoring or options.rounded_times):  # A trained model goes on with what it had.
+        ask_for_finer_times(table, columns, options)
     buy_table, columns_of_buys, unknown = table, columns, UnknownEvents()
     if buys is not None:
         buy_table = open_table(buys, "buys", ROLES, options)
@@ -47,6 +58,11 @@ def read_events(
     clicked, *others = read_rows(table, columns, options, (CLICK, PURCHASE, IGNORED), unknown)
     table.require_rows()
     check, bought = table.check("clicks", columns), None
+    if is_guessed(table, columns, options):
+        check.attention.append(
+            f"The column {quote(table.columns[columns['event']])} is read as the kind of event, by "
+            "its values. Confirm that with --column event=NAME, or pass --column event=none."
+        )
     if buys is not None:
         (bought,) = read_rows(buy_table, columns_of_buys, options, (PURCHASE,), unknown)
         check |= buy_table.check("buys", columns_of_buys)
@@ -57,7 +73,7 @@ def read_events(
         check.count("clicks: purchase events", len(bought))
     unknown.refuse()
 
-    also_seen = event_gaps.drop_incomplete_clicks(clicked, table, columns, check)
+    others += event_gaps.drop_incomplete_clicks(clicked, table, columns, check)
     if not len(clicked) and not scoring:
         raise InputError(
             f"{table.name} has no clicks on items among its events. "
@@ -67,7 +83,7 @@ def read_events(
         event_gaps.drop_incomplete_buys(bought, buy_table, columns_of_buys, check)
     for events in others:
         if events is not bought:
-            event_gaps.drop_sessionless(events)
+            event_gaps.drop_sessionless(events, options)
     _align_times(clicked, others, bought, options, check)
 
     purchases = None
@@ -83,11 +99,7 @@ def read_events(
                 purchases = replace(purchases, covered=covered)
         elif clicked.label is not None:
             purchases = from_labels(clicked, table)
-    # Where sessions were cut at gaps, the ids of the rows that were left out are no longer theirs.
-    seen = [events.session_ids for events in others] + [
-        NO_IDS if options.session_gap else also_seen
-    ]
-    clickless = _not_among(seen, clicked.session_ids)
+    clickless = _not_among([events.session_ids for events in others], clicked.session_ids)
     check.count("sessions without a click on an item", len(clickless))
     id_types = (
         events.integer_types["session"] for events in (clicked, *others) if events.session_ids

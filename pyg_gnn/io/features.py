@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_gnn.io.limits import MAX_FEATURE_MAGNITUDE
+from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.table import (
     SAMPLE_ROWS,
     Cells,
@@ -36,8 +37,10 @@ NOTATIONS = {  # the numbers that each decimal mark allows, and its mark between
 THOUSANDS_GAP = r"[\x{a0}\x{2009}\x{202f}\x{2019}'](\d\d\d)"
 SPACED_THOUSANDS = r"\p{Sc}? ?[-+]?(\d{1,3}|[1-9]\d?\d?( \d\d\d){1,4})([.,]\d+)? ?[\p{Sc}%]?"
 NUMBER = rf"[-+]?(\d+\.?\d*|\.\d+){EXPONENT}"
-VECTOR = rf"[\[({{]?\s*({NUMBER}|nan)([\s,]+({NUMBER}|nan))*[\s,]*[\])}}]?"
-_NUMBER_LIKE = re.compile(r"(?i)\d|^\W*(yes|no|true|false|inf.*|none|missing|n/?a?|nan|null|)\W*$")
+VECTOR = rf"[\[({{]?\s*(({NUMBER}|nan)([\s,;]+({NUMBER}|nan))*)?[\s,]*[\])}}]?"
+_NUMBER_LIKE = re.compile(
+    r"(?i)\d|^\W*(y|yes|no|true|false|inf.*|none|missing|n/?a?|nan|null|)\W*$"
+)
 RESPELLINGS = (
     (r"(?i)^true$", "1"),
     (r"(?i)^false$", "0"),
@@ -132,14 +135,14 @@ def holds_dates(cells: Cells) -> bool:
     return bool(matches(text, f"{WRITTEN_TIME}|{MISSING_NUMBER}").all())
 
 
-def days_since_1970(cells: Cells, date_order: str | None) -> pa.Array:
+def days_since_1970(cells: Cells, options: ReadOptions) -> pa.Array:
     """Dates as numbers, which a model can compare."""
     filled = mask(cells.values.is_valid())
     if is_text(cells.values):
         filled = matches(cells.text(), WRITTEN_TIME)
     days = np.full(len(filled), np.nan)
     if filled.any():
-        times = TimeColumn(date_order)
+        times = TimeColumn(options)
         times.add(cells.where(filled))
         days[filled] = times.finish() / DAY_MS
     return pa.array(days, from_pandas=True)
@@ -166,7 +169,11 @@ def vector_parts(cells: Cells) -> list[pa.Array]:
     """A column of vectors, such as embeddings, as a column for each position."""
     lengths = pc.list_value_length(cells.values)
     width = lengths.drop_null()[0].as_py() if lengths.null_count < len(lengths) else 0
-    cells.refuse(pc.not_equal(lengths, width), f"is not of length {width} like the first. Pad it.")
+    cells.refuse(
+        pc.not_equal(lengths, width),
+        f"is not of length {width} like the first. Pad it, or read the column as words with "
+        f"--set read.text_columns={_name(cells)}.",
+    )
     parts = (replace(cells, values=pc.list_element(cells.values, k)) for k in range(width))
     return [clean_text(p) if (v := plain_numbers(p, None)) is None else v for p in parts]
 
@@ -186,9 +193,9 @@ def _all_are(text: pa.Array, pattern: str) -> bool:
 
 def _as_digits(text: pa.Array) -> pa.Array:
     """Respell what is a number only if the whole column is written so: yes, 12 kg and 1 200."""
-    if _all_are(text, "(?i)yes|no|true|false"):
+    if _all_are(text, "(?i)y(es)?|no?|true|false"):
         return pc.replace_substring_regex(
-            pc.replace_substring_regex(text, "(?i)^yes$", "1"), "(?i)^no$", "0"
+            pc.replace_substring_regex(text, "(?i)^y(es)?$", "1"), "(?i)^no?$", "0"
         )
     first = "".join(text.drop_null()[:1].to_pylist())
     unit = re.fullmatch(r"[-+]?[\d ,.]*\d( [^\W\d]{1,4})", first)
@@ -203,15 +210,20 @@ def _as_digits(text: pa.Array) -> pa.Array:
 
 
 def _written_vectors(cells: Cells) -> Cells:
-    """Text such as `[0.1, -0.2]` as lists. Whole numbers in lists of any length are words."""
+    """Text such as `[0.1, -0.2]` as lists. Sets of whole numbers, such as tags, stay words."""
     if not is_text(cells.values) or not _all_are(text := cells.text(), VECTOR):
         return cells
-    text = pc.if_else(matches(text, MISSING_NUMBER), None, text)
-    lists = pc.split_pattern_regex(pc.utf8_trim(text, "[](){}, \t\n"), r"[\s,]+")
+    bracketed = matches(text, r"(?s)[\[{].*|\(.*, .*").any()  # (1,234) is an amount
+    if not bracketed and not matches(text, r"(?s).*\..*[\s,;].*\..*").any():
+        return cells
+    inner = pc.utf8_trim(text, "[](){}, \t\n")
+    inner = pc.if_else(matches(inner, f"{MISSING_NUMBER}|"), None, inner)
+    lists = pc.split_pattern_regex(inner, r"[\s,;]+")
     lengths = pc.list_value_length(lists).drop_null().to_numpy()
-    bracketed = matches(text, r"(?s)[\[{].*|\(.*[ ,].* .*|\(.*, .*").any()
-    fractions = matches(text, r"(?s).*\..*\s.*\..*").any()
-    if not (bracketed or fractions) or (np.ptp(lengths) and b"." not in used_bytes(text)):
+    ragged, whole = len(np.unique(lengths)) != 1, not re.search(b"[-.]", used_bytes(text))
+    first = lists.drop_null()[:SAMPLE_ROWS].to_pylist()
+    sets = len(first) >= 20 and all(len(set(items)) == len(items) for items in first)
+    if (whole and (ragged or sets)) or (ragged and not bracketed):
         return cells
     return replace(cells, values=lists.cast(pa.list_(pa.float64())))
 

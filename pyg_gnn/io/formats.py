@@ -1,8 +1,10 @@
 """Formats that a library reads whole: JSON Lines, workbooks and Matrix Market."""
 
+import shutil
+import tempfile
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -12,36 +14,42 @@ from pyg_gnn.errors import InputError
 from pyg_gnn.io.compression import open_bytes, refuse_expansion
 from pyg_gnn.io.limits import MAX_LINE_CHARACTERS
 from pyg_gnn.io.roles import simplify
-from pyg_gnn.io.table import quote_some
-from pyg_gnn.io.typed_tables import ArrowTable
+from pyg_gnn.io.table import Table, quote_some
+from pyg_gnn.io.typed_tables import ArrowTable, FrameTable
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
-def read_json_lines(path: Path) -> ArrowTable:
+def read_json_lines(path: Path) -> Table:
     """A nested object's keys become columns such as `item.id`."""
     from pyarrow import json
 
-    with _reading(path, "JSON Lines"), open_bytes(path) as file:
-        rows = json.read_json(file, json.ReadOptions(block_size=MAX_LINE_CHARACTERS))
-    return ArrowTable.of_rows(path, rows.flatten())
+    with _reading(path, "JSON Lines"):
+        with suppress(pa.ArrowInvalid), open_bytes(path) as file:
+            rows = json.read_json(file, json.ReadOptions(block_size=MAX_LINE_CHARACTERS))
+            return ArrowTable.of_rows(path, rows.flatten())
+        with open_bytes(path) as file:  # pandas is far slower, but a key may hold both 0 and "S".
+            frame = pd.read_json(file, lines=True, dtype=False, convert_dates=False)
+        return FrameTable(frame, str(path))
 
 
 def read_matrix_market(path: Path) -> ArrowTable:
     """An edge from row to column for each entry. Nodes count from 1, as in the file."""
+    from scipy import sparse
     from scipy.io import mminfo, mmread
 
-    with _reading(path, "Matrix Market"):
-        with open_bytes(path) as file:
-            rows, columns, entries, layout, *_ = mminfo(file)
+    with _reading(path, "Matrix Market"), tempfile.TemporaryDirectory() as folder:
+        # SciPy gets a plain file's name: given an open file, it may abort the process.
+        with open_bytes(path) as file, (plain := Path(folder, "edges.mtx")).open("wb") as copy:
+            shutil.copyfileobj(file, copy)
+        rows, columns, entries, layout, *_ = mminfo(plain)
         refuse_expansion(path, path.stat().st_size, rows=entries)
         if layout != "coordinate" or rows != columns:
             raise InputError(
                 f"{path} is a {rows:,} by {columns:,} matrix in {layout} form. Edges need a square "
                 "one in coordinate form, with the same nodes as its rows and its columns."
             )
-        with open_bytes(path) as file:
-            matrix = mmread(file)
+        matrix = sparse.coo_array(mmread(plain))
     matrix.eliminate_zeros()
     table = ArrowTable.of_rows(path, pa.table({"source": matrix.row + 1, "target": matrix.col + 1}))
     table.matrix_size = rows

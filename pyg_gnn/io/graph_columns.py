@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.ids import positions_of_few, without_point_zero
+from pyg_gnn.io.ids import FRACTION, positions, positions_of_few, without_point_zero
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.roles import USUAL_NAMES, chosen_column, find_columns, require, simplify
 from pyg_gnn.io.table import TEXT, Table, quote
@@ -15,14 +15,19 @@ from pyg_gnn.io.table import TEXT, Table, quote
 ENDS = ("source", "target")
 UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)*|__index_level_\d+__")  # what pandas calls its index
 ROW_COUNTER = re.compile(
-    r"(?i)(index|idx)([._]\w)?|level_\d|(row|line)[ _]?(id|index|no|nr|num|number)?|#|n[or]\.?|x"
+    r"(?i)(index|idx)([._]\w)?|level_\d|row[ _]?(id|index|no|nr|num|number)?|#|x"
 )
 _NAMES_NODES = re.compile(r"(?i)(^|[^a-z])(id|name|key)$|(?-i:[a-z]I[dD]$)")
+_MOST_CANDIDATES = 20  # for the id, counted from the left
 _KINDS_OF_NODE = {
     "people": "user customer member visitor client person author student patient reader buyer",
-    "things": "product item sku article movie film book song track video game paper post page",
+    "things": "product item sku article movie film book song track video game paper post page "
+    "app album ad job recipe news listing",
     "places": "merchant shop store business restaurant venue hotel",
-    "groups": "group tag category course",
+    "groups": "group tag category course genre artist brand",
+    "drugs": "drug compound",
+    "genes": "gene protein",
+    "diseases": "disease",
 }
 _KIND_OF = {word: kind for kind, words in _KINDS_OF_NODE.items() for word in words.split()}
 
@@ -70,7 +75,8 @@ def has_other_header(table: Table, options: ReadOptions, ids: pa.Array) -> bool:
     if table.has_header:
         named = find_columns(table, ENDS, options)
         by_position = all(str(chosen_column(role, options)).isdecimal() for role in named)
-        return by_position and share_among(table.columns, ids) > 0
+        # pandas writes `,0,1` above columns without names.
+        return by_position and all(table.columns) and share_among(table.columns, ids) > 0
     samples = [sample for c in range(len(table.columns)) if len(sample := table.sample(c)) > 1]
     first_row = [sample[0] for sample in samples]
     if any(re.search(r"\d", cell) for cell in first_row) or share_among(first_row, ids) > 0:
@@ -78,12 +84,9 @@ def has_other_header(table: Table, options: ReadOptions, ids: pa.Array) -> bool:
     return sum(share_among(sample[1:], ids) > 0.9 for sample in samples) >= 2
 
 
-def kinds_of_ends(table: Table, roles: dict[str, int]) -> tuple[str, str] | None:
-    """The names of the two columns, if they are those of two kinds of node."""
-    source, target = (table.columns[roles[end]] for end in ENDS)
-    stems = (re.sub(r"s?(id|key|code|name|no)?$", "", simplify(name)) for name in (source, target))
-    kinds = {_KIND_OF.get(stem) for stem in stems}
-    return (source, target) if len(kinds) == 2 and None not in kinds else None
+def kind_of_node(name: str) -> str | None:
+    """Such as "people" for a column called `user_id`. None if its name does not tell."""
+    return _KIND_OF.get(_stem(name))
 
 
 def share_among(values: list[str], ids: pa.Array) -> float:
@@ -111,26 +114,50 @@ def _check_label(table: Table, roles: dict[str, int]) -> None:
 def _guess_id(
     table: Table, roles: dict[str, int], edge_ids: Callable[[], pa.Array], features: Collection[str]
 ) -> int | None:
-    """A column with a name such as `user_id`, or else the table's index, which has no name."""
+    """A first column such as `user_id`. After a row number, the one that fits the edges best."""
     names, taken = table.columns, {simplify(name) for name in features}
     may_be_id = not table.has_header or UNNAMED.fullmatch(names[0]) or _NAMES_NODES.search(names[0])
     index = 0 if may_be_id and 0 not in roles.values() else None
     if not (UNNAMED.fullmatch(names[0]) or ROW_COUNTER.fullmatch(names[0])):
         return index
-    named = [
+    others = [
         column
-        for column, name in enumerate(names[:100])
+        for column, name in enumerate(names[:_MOST_CANDIDATES])
         if column and column not in roles.values() and simplify(name) not in taken
         if not UNNAMED.fullmatch(name) and not ROW_COUNTER.fullmatch(name)
         if len(set(sample := table.sample(column))) == len(sample) > 0
-        if _NAMES_NODES.search(name) or simplify(name) in _KIND_OF
+        if not any(re.fullmatch(FRACTION, value) for value in sample)
     ]
-    if not named or index is None:
+    if not others:
+        return index
+    covered = _edge_ids_in(table, [*others, *([] if index is None else [index])], edge_ids())
+    best = [column for column, count in covered.items() if count == max(covered.values())]
+    named = [
+        c for c in best if c and (_NAMES_NODES.search(names[c]) or _stem(names[c]) in _KIND_OF)
+    ]
+    if named or not max(covered.values()):
         return named[0] if named else index
-    ids = edge_ids()
-    shares = {column: share_among(table.sample(column), ids) for column in (*named, index)}
-    # Row numbers may fit the edges by chance, so they win only where no named column fits.
-    return next(column for column, share in shares.items() if share >= max(shares.values()) / 2)
+    if len(best) > 1 and len({tuple(table.sample(column)) for column in best}) > 1:
+        raise InputError(
+            f"{table.name}: the edges fit both column {best[0] + 1}, {quote(names[best[0]])}, and "
+            f"column {best[1] + 1}. Say which is the id, such as with --column id={best[0] + 1}."
+        )
+    return best[0]
+
+
+def _edge_ids_in(table: Table, columns: list[int], edge_ids: pa.Array) -> dict[int, int]:
+    """How many of the edges' ids each column holds."""
+    found = {column: np.zeros(len(edge_ids) + 1, bool) for column in columns}  # the last is for -1
+    for chunk in table.chunks(columns):
+        for cells in (cells for cells in chunk if not pa.types.is_nested(cells.values.type)):
+            found[cells.column][positions(without_point_zero(cells.text()), edge_ids)] = True
+    return {column: int(held[:-1].sum()) for column, held in found.items()}
+
+
+def _stem(name: str) -> str:
+    """`user` for `user_id`, `userId` and `uid`."""
+    short = {"uid": "user", "iid": "item", "pid": "product"}
+    return short.get(simplify(name)) or re.sub(r"^id|s?(id|key|code|name|no)?$", "", simplify(name))
 
 
 def _ends_among(table: Table, node_ids: pa.Array | None) -> list[int]:

@@ -56,13 +56,15 @@ class _Located:
         """What messages call the file or the DataFrame."""
         return self._table.name
 
+    def column_name(self, role: str) -> str:
+        return self._table.columns[self._roles[role]]
+
     def error(self, row: int, column: str, value: object, problem: str) -> InputError:
         """An error that reads "FILE, row N, column C: VALUE `problem`".
 
         `row` is a position among the rows that were read, and `column` a role or a feature's name.
         """
-        if column in self._roles:
-            column = self._table.columns[self._roles[column]]
+        column = self.column_name(column) if column in self._roles else column
         return self._table.error(self._table.row_number(int(row)), column, value, problem)
 
 
@@ -87,22 +89,20 @@ class EdgeTable(_Located):
 
 
 def read_edges(
-    source: Source, options: ReadOptions = DEFAULT_OPTIONS, node_ids: pa.Array | None = None
+    source: Source, options: ReadOptions = DEFAULT_OPTIONS, nodes: NodeTable | None = None
 ) -> EdgeTable:
     """Read an edge list. A table with a header and no rows is a graph without edges."""
-    table = open_table(source, "edges", ENDS, options)
+    table, node_ids = open_table(source, "edges", ENDS, options), nodes.ids if nodes else None
     if node_ids is not None and graph_columns.has_other_header(table, options, node_ids):
-        return read_edges(source, replace(options, header=not table.has_header), node_ids)
+        return read_edges(source, replace(options, header=not table.has_header), nodes)
     roles = graph_columns.edge_columns(table, options, node_ids)
     ids, id_type, starts, stops = _read_ends(table, roles)
     if table.has_header and graph_columns.has_other_header(table, options, ids):
-        return read_edges(source, replace(options, header=False), node_ids)
+        return read_edges(source, replace(options, header=False), nodes)
     if node_ids is not None and _count_from_zero(node_ids, table.matrix_size):
         ids = pc.subtract(ids.cast(pa.int64()), 1).cast(TEXT)
     ids, (starts, stops) = _without_placeholders(ids, node_ids, starts, stops)
     _refuse_many_loose_ends(table, roles, starts, stops)
-    if names := graph_columns.kinds_of_ends(table, roles):
-        _refuse_two_kinds(table, names, ids, starts, stops)
     table.note_unused(roles.values())
     check = _check(table, "edges", roles)
     guessed = options.header_of("edges") is None and not find_columns(table, ENDS, options)
@@ -111,7 +111,7 @@ def read_edges(
             f"The edges' first row, {quote_some(table.columns)}, was taken for a header. If it is "
             "an edge, pass --set read.header.edges=false."
         )
-    return EdgeTable(
+    edges = EdgeTable(
         ids=ids,
         id_type=id_type,
         source=starts,
@@ -120,6 +120,8 @@ def read_edges(
         _table=table,
         _roles=roles,
     )
+    _check_one_kind(edges, nodes)
+    return edges
 
 
 def read_nodes(
@@ -154,14 +156,15 @@ def read_nodes(
             else:
                 found[name] = numbers[column]
         elif column not in as_text and features.holds_dates(raw[column]):
-            found[name] = features.days_since_1970(raw.pop(column), options.date_order)
+            found[name] = features.days_since_1970(raw.pop(column), options)
             dates.append(name)
         else:
             found |= features.parts_of(raw.pop(column), decimal, as_text=column in as_text)
     if counters and trained is None:
         check.attention.append(
             f"Columns without a name, or that only number the rows, are left out: "
-            f"{quote_some(counters)}. In a sorted table they would give the labels away."
+            f"{quote_some(counters)}. In a sorted table they would give the labels away. Keep a "
+            "real feature with --set read.trusted_columns=NAME."
         )
     found |= _emptied(used, options, len(id_cells.values))
     label_cells = raw.get(roles.get("label", -1))
@@ -217,7 +220,8 @@ def _counts_rows(name: str, column: pa.ChunkedArray) -> bool:
     values = column.to_numpy()
     if name.lower() == "x":
         return len(values) >= _ENOUGH_ROWS and np.array_equal(values, np.arange(len(values)) + 1)
-    return not (values % 1).any() and len(np.unique(values)) >= min(len(values), _ENOUGH_ROWS)
+    rising = int((np.diff(values) > 0).sum())  # A counter may begin again in each file.
+    return not (values % 1).any() and max(rising, len(np.unique(values))) > 0.8 * len(values)
 
 
 def _read_ends(
@@ -267,18 +271,31 @@ def _count_from_zero(node_ids: pa.Array, matrix_size: int | None) -> bool:
     return share_among(["0"], node_ids) > share_among([str(matrix_size)], node_ids)
 
 
-def _refuse_two_kinds(
-    table: Table, names: tuple[str, str], ids: pa.Array, starts: np.ndarray, stops: np.ndarray
-) -> None:
-    """Ids that no two kinds can share, such as `u7` and `p7`, make a sound graph as they are."""
-    in_both = np.intersect1d(starts[starts >= 0], stops)
-    if len(in_both):
-        raise InputError(
-            f"{table.name} links {quote(names[0])} to {quote(names[1])}, which are two kinds of "
-            f"node, and both have the id {quote(ids[int(in_both[0])])}. A graph has one kind "
-            "so far: give each kind's ids a prefix, in both tables. If they are of one kind, call "
-            "the columns source and target."
+def _check_one_kind(edges: EdgeTable, nodes: NodeTable | None) -> None:
+    """Ids that no two kinds share, such as `u7` and `p7`, make a sound graph as they are."""
+    names = edges.column_name("source"), edges.column_name("target")
+    kinds = [*map(graph_columns.kind_of_node, names)]
+    if kinds[0] == kinds[1]:
+        return
+    used = np.zeros((2, len(edges.ids) + 1), bool)  # the last column stands for -1
+    used[0, edges.source] = used[1, edges.target] = True
+    if nodes is not None and (own := graph_columns.kind_of_node(nodes.column_name("id"))):
+        for end in (end for end in (0, 1) if kinds[end] == own):
+            used[end, :-1] |= positions(edges.ids, nodes.ids) >= 0
+    if not len(in_both := np.flatnonzero(used[:, :-1].all(0))):
+        return
+    link = f"{quote(names[0])} to {quote(names[1])}"
+    if None in kinds:  # `friend_id` may well be a user.
+        edges.check.attention.append(
+            f"The edges link {link}, which are read as one kind of node. If they are two, give "
+            "each kind's ids a prefix."
         )
+        return
+    raise InputError(
+        f"{edges.name} links {link}, which are two kinds of node, and both have the id "
+        f"{quote(edges.ids[int(in_both[0])])}. A graph has one kind so far: give each kind's ids a "
+        "prefix, in both tables. If they are of one kind, call the columns source and target."
+    )
 
 
 def _read_columns(

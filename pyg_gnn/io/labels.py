@@ -52,10 +52,13 @@ def label_type(cells: Cells) -> str | None:
 
 def _stand_ins(classes: pa.Array, missing: np.ndarray) -> np.ndarray:
     """Which of `classes` mean "no label". Beside a single other class, each is a class itself."""
-    found, numbers = matches(classes, _UNKNOWN), matches(classes, _UNKNOWN_NUMBER)
-    if not (matches(classes, r"-\d.*") & ~numbers).any():  # On a scale from -2 to 2, -1 is a class.
-        found |= numbers
-    return found if (~found & ~missing).sum() >= 2 else np.zeros_like(found)
+    words, numbers = matches(classes, _UNKNOWN), matches(classes, _UNKNOWN_NUMBER)
+    if matches(classes, r"\++").any():  # Beside +, - is a class.
+        words &= ~matches(classes, "-+")
+    if (matches(classes, r"-\d.*") & ~numbers).any():  # So is -1 on a scale from -2 to 2.
+        numbers = np.zeros_like(numbers)
+    readings = (found for found in (words | numbers, words) if (~found & ~missing).sum() >= 2)
+    return next(readings, np.zeros_like(words))
 
 
 def _refuse_two_spellings(classes: pa.Array, labels: pa.Array, cells: Cells) -> None:

@@ -29,6 +29,7 @@ class ReadOptions:
         header: Whether text files begin with the names of their columns. By default, a guess.
         delimiter: What parts their cells. This and `header` may also be given for each of `TABLES`.
         date_order: How to read a date such as 01/02/2024.
+        last_year: The latest that a short year such as 65 can mean.
         decimal: The decimal mark, which settles a number such as 1,234 or 1.234.
         purchase_events: The values of the event column that mean a purchase, beside the usual.
         click_events: Those that count as a click.
@@ -37,10 +38,13 @@ class ReadOptions:
             if they seem to be reused.
         buy_time_shift: Hours to add to the purchases' times. Zero says that they are right as they
             are, even if they seem to be in another zone than the clicks'.
+        rounded_times: The times are exact only to a minute or more, so a repeated row may be a
+            click. All but a few rows show that by themselves.
         unlabelled: The labels that mean "no label", in place of the usual -1 and `unknown`.
         text_columns: Node features that are text even if they look like numbers.
         ignored_columns: Columns of the nodes that are no features.
-        trusted_columns: Node features to keep even if they seem to give the label away.
+        trusted_columns: Node features to keep even if they seem to give the label away. With
+            `label` among them, the labels are classes even if they look like amounts or lists.
     """
 
     columns: dict[str, str] = field(default_factory=dict)
@@ -48,12 +52,14 @@ class ReadOptions:
     header: bool | dict[str, bool] | None = None
     delimiter: str | dict[str, str] | None = None
     date_order: DateOrder | None = None
+    last_year: int | None = None
     decimal: Literal["point", "comma"] | None = None
     purchase_events: tuple[str, ...] = ()
     click_events: tuple[str, ...] = ()
     ignored_events: tuple[str, ...] = ()
     session_gap: float | None = None
     buy_time_shift: float | None = None
+    rounded_times: bool = False
     unlabelled: tuple[str, ...] | None = None
     text_columns: tuple[str, ...] = ()
     ignored_columns: tuple[str, ...] = ()
@@ -75,6 +81,8 @@ class ReadOptions:
         if self.date_order not in (None, *get_args(DateOrder)):
             orders = ", ".join(get_args(DateOrder))
             raise InputError(f"--date-order is {self.date_order!r}. Use one of {orders}.")
+        if not 2000 <= (self.last_year or 2000) <= 2068:
+            raise InputError(f"read.last_year is {self.last_year}. Use one from 2000 to 2068.")
         self._check_layouts()
         if not 0 <= (self.session_gap or 0) < 1e9:
             raise InputError(f"read.session_gap is {self.session_gap}. Use minutes, 0 or more.")

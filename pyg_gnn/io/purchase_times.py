@@ -9,12 +9,13 @@ from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.click_log import ClickLog, Purchases, take_sessions
 from pyg_gnn.io.options import ReadOptions
-from pyg_gnn.io.times import HOUR_MS, MINUTE_MS, describe_duration, describe_period
+from pyg_gnn.io.times import HOUR_MS, MINUTE_MS, are_rounded, describe_duration, describe_period
 
 # So many purchases, expected at the log's own rate, are not all absent by chance.
 _EXPECTED_BUYERS = 12
 _LONG_NIGHT_MS = 20 * HOUR_MS
 _ZONE_STEP_MS = 30 * MINUTE_MS
+_STRETCH = 40  # buyers in a row
 
 
 def covered_sessions(
@@ -74,30 +75,33 @@ def before_purchases(log: ClickLog, options: ReadOptions) -> ClickLog:
 def _check_clocks(log: ClickLog, purchases: Purchases, options: ReadOptions) -> DataCheck:
     """Refuse buys on another clock than the clicks', which would cut sessions in wrong places."""
     if purchases.clicks_before is None:
-        lacking = "clicks" if log.time is None else "buys"
+        untimed = log.time is None or are_rounded(log.time, HOUR_MS)
+        lacking, role = ("clicks", "time") if untimed else ("buys", "buy_time")
         return DataCheck(
             attention=[
                 f"There is no time of day for the {lacking}, so clicks made after a purchase "
                 "cannot be cut off. The model still learns from the beginnings of sessions, but "
                 "its figures may flatter it. Add the times, or name their column with --column "
-                f"{'time' if log.time is None else 'buy_time'}=NAME."
+                f"{role}=NAME."
             ]
         )
-    if log.time is None or purchases.first_time is None or options.buy_time_shift is not None:
+    if log.time is None or purchases.first_time is None or options.buy_time_shift == 0:
         return DataCheck()
     buyers = np.flatnonzero(purchases.bought)
     bought_at = purchases.first_time[buyers]
-    early = int((bought_at < log.time[log.click_ptr[buyers]]).sum())
+    starts = log.time[log.click_ptr[buyers]]
+    early = int((bought_at < starts).sum())
     # People pay within minutes of their last click.
     lags = bought_at - log.time[log.click_ptr[buyers + 1] - 1]
     soonest, low, usual, high = np.quantile(lags, [0.1, 0.25, 0.5, 0.75])
     offset = round(usual / _ZONE_STEP_MS) * _ZONE_STEP_MS
     late = len(buyers) >= 20 and soonest > 20 * MINUTE_MS
-    if offset and early > max(len(buyers) / 2, 2):
+    if offset and early > max(len(buyers) / 2, 9):
         evidence = f"{early:,} of the {len(buyers):,} buying sessions buy before their first click"
     elif late and high - low < _ZONE_STEP_MS and offset <= 26 * HOUR_MS:
         evidence = f"Sessions buy about {describe_duration(usual)} after their last click"
     else:
+        _refuse_clock_change(starts, bought_at)
         slow = (
             f"Purchases are logged about {describe_duration(usual)} after the last click. "
             "If they were made earlier, clicks that followed them are among the inputs."
@@ -106,6 +110,19 @@ def _check_clocks(log: ClickLog, purchases: Purchases, options: ReadOptions) -> 
     raise InputError(
         f"{evidence}: the buys' times seem to be {describe_duration(abs(offset))} "
         f"{'behind' if offset < 0 else 'ahead of'} the clicks', as in another time zone. Shift "
-        f"them with --set read.buy_time_shift={-offset / HOUR_MS:g} (hours), or by 0 if they are "
-        "right."
+        f"them with --set read.buy_time_shift={(options.buy_time_shift or 0) - offset / HOUR_MS:g} "
+        "(hours; 0 says that they are right), or do without with --column buy_time=none."
     )
+
+
+def _refuse_clock_change(starts: np.ndarray, bought_at: np.ndarray) -> None:
+    """Summer time, say, puts the buys behind the clicks for a part of the log only."""
+    order = np.argsort(starts)
+    early = np.cumsum(np.append(0, bought_at[order] < starts[order] - 10 * MINUTE_MS))
+    if len(wrong := np.flatnonzero(early[_STRETCH:] - early[:-_STRETCH] > 0.8 * _STRETCH)):
+        period = describe_period(*starts[order[[wrong[0], wrong[-1] + _STRETCH - 1]]])
+        raise InputError(
+            f"From {period}, nearly all buying sessions buy long before their first click, as if "
+            "a clock had changed. Export clicks and buys in UTC, or pass "
+            "--set read.buy_time_shift=0 if they are right."
+        )

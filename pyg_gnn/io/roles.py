@@ -20,7 +20,8 @@ USUAL_NAMES = {
     "step": "step hit_number event_index event_number sequence_number sequence seq click_order",
     "date": "event_date date day",
     "category": "category category_id item_category product_category category_code cat",
-    "event": "event_type event_name action_type interaction_type behavior_type event action type",
+    "event": "event_type event_name action_type interaction_type behavior_type event interaction "
+    "behavior behaviour activity_type action type",
     "bought": "label bought purchased is_purchase is_buy has_purchase purchase buy converted "
     "conversion target y",
     "price": "price",

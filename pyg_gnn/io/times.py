@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.table import Cells, is_text, mask, matches
 
 ORDERS = {
@@ -53,6 +54,23 @@ def looks_like_times(sample: list[str]) -> bool:
     return max(30 * YEAR_MS, max(times) - 2 * YEAR_MS) < min(times) <= max(times) < now() + YEAR_MS
 
 
+def on_same_day(written_date: str, moment: str) -> bool:
+    """Whether a written or epoch time falls on that date, in some order and some zone."""
+
+    def midnights(value: str) -> set[int]:
+        if re.fullmatch(r"\d{10,}(\.\d+)?", value):
+            return {int(value[:10]) * SECOND_MS // DAY_MS * DAY_MS}
+        day = re.match(rf"{DATE}|\d{{8}}", value)
+        return {_midnight(day[0], order) for order in ORDERS} - {INVALID} if day else set()
+
+    return any(abs(a - b) <= DAY_MS for a in midnights(written_date) for b in midnights(moment))
+
+
+def are_rounded(times: np.ndarray, step: int) -> bool:
+    """Whether `times` are no finer than `step`. A few may be so by chance, unless it is a day."""
+    return time_step(times) >= (step if len(times) >= 20 else DAY_MS)
+
+
 def now() -> int:
     return time.time_ns() // 10**6
 
@@ -82,13 +100,13 @@ def describe_period(first: int, last: int) -> str:
 class TimeColumn:
     """Collects a column chunk by chunk. One date such as 31/01/2024 settles the order of all."""
 
-    def __init__(self, date_order: str | None) -> None:
+    def __init__(self, options: ReadOptions) -> None:
         # The times under each order that is still possible.
         self._chunks: dict[str, list[np.ndarray]] = {
-            order: [] for order in ([date_order] if date_order else ORDERS)
+            order: [] for order in ([options.date_order] if options.date_order else ORDERS)
         }
         self._ambiguities: dict[tuple[str, str], InputError] = {}
-        self._short_years = False
+        self._short_years, self._last_year = False, options.last_year
 
     def add(self, cells: Cells) -> None:
         """The cells must not be empty."""
@@ -109,7 +127,7 @@ class TimeColumn:
                 if set(pair) <= chunks.keys():
                     raise error
         times = np.concatenate(next(iter(chunks.values())))
-        return _in_likely_century(times) if self._short_years else times
+        return _in_century(times, self._last_year) if self._short_years else times
 
     def _add_written(self, cells: Cells) -> None:
         self._short_years |= bool(re.match(SHORT_YEAR, str(cells.values[0])))
@@ -150,11 +168,17 @@ def _could_be_year_first(readings: dict[str, list[np.ndarray]]) -> bool:
     return bool(own.max() < now() + YEAR_MS and np.ptp(own) < 3 * narrowest + YEAR_MS / 2)
 
 
-def _in_likely_century(times: np.ndarray) -> np.ndarray:
-    """The year 65 is 1965. The year 30 is 1930 among births, and 2030 among this decade's dates."""
-    all_past = np.where(times > now(), times - CENTURY_MS, times)
-    near_future = np.where(times > now() + 10 * YEAR_MS, times - CENTURY_MS, times)
-    return all_past if np.ptp(all_past) < np.ptp(near_future) else near_future
+def _in_century(times: np.ndarray, last_year: int | None) -> np.ndarray:
+    """Short years were read as 1969 to 2068. Unless told, move them where they lie closest."""
+
+    def before(end: int) -> np.ndarray:
+        return np.where(times >= end, times - CENTURY_MS, times)
+
+    if last_year is not None:
+        return before((date(last_year + 1, 1, 1) - date(1970, 1, 1)).days * DAY_MS)
+    # Most dates are past ones, so a reading with future ones must be twice as tight.
+    readings = (before(now() + 10 * YEAR_MS), 2), (before(now()), 1), (times, 2)
+    return min(readings, key=lambda pair: int(np.ptp(pair[0])) * pair[1])[0]
 
 
 def _standard_times(cells: Cells) -> np.ndarray | None:

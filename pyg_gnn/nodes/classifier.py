@@ -30,7 +30,7 @@ from pyg_gnn.nodes.inference import infer
 from pyg_gnn.nodes.surroundings import surroundings
 from pyg_gnn.ops.cpu.cores import sharing_cores
 from pyg_gnn.progress import working
-from pyg_gnn.training.run_files import load_run, own_files
+from pyg_gnn.training.run_files import as_read_then, load_run, own_files
 from pyg_gnn.training.settings import build, to_settings, with_reading
 
 MAX_EXPLAINED = 1000  # neighbours, and features
@@ -204,7 +204,9 @@ class NodeClassifier(Checking):
 def load(run: str | Path, *, device: str = "auto", **settings: Any) -> NodeClassifier:
     """Open a run folder. Files are read as those of training were, unless `read=` is given."""
     saved = load_run(run, "nodes")
-    config = build(NodeConfig, with_reading(saved.meta["config"], settings))
+    config = build(
+        NodeConfig, with_reading(as_read_then(saved.meta["config"], saved.format), settings)
+    )
     classes = unpack_text("classes", saved.vocabularies).to_pylist()
     encoder = FeatureEncoder.from_dict(
         json.loads(unpack_text("encoder", saved.vocabularies)[0].as_py())

@@ -68,7 +68,9 @@ def train(
     fractions = asked.val_fraction, asked.test_fraction
     split = split_nodes(graph, asked.split, *fractions, asked.seed, citation=is_named(asked.data))
     asked = dataclasses.replace(asked, split=split.kind)
-    classes = check_classes(split) if split.classes or not asked.unsupervised else DataCheck()
+    classes = DataCheck()
+    if split.classes or not asked.unsupervised:
+        classes = check_classes(split, trusted="label" in asked.read.trusted_columns)
     fingerprints = graph.fingerprints() if out else {}
     graph = without_leaks(graph, np.flatnonzero(split.parts == TRAIN), asked.read.trusted_columns)
     stages = Stages.of(graph, split, asked.scaling, asked.inductive)

@@ -103,7 +103,8 @@ def _refuse_coarse_times(log: ClickLog, time: np.ndarray, trained_step: int) -> 
         raise InputError(
             f"These clicks' times are rounded to {describe_duration(step)} or more, and the model "
             "was trained on finer ones, so every score would be wrong. Export the times in full "
-            "(a spreadsheet rounds them to such as 1.39641E+12), or train on times like these."
+            "(a spreadsheet rounds them to such as 1.39641E+12), name a finer column with "
+            "--column time=NAME, or train on times like these."
         )
 
 

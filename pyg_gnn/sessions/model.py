@@ -22,6 +22,7 @@ from pyg_gnn.io.ids import as_given
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.output import table_writer
 from pyg_gnn.io.purchase_times import before_purchases
+from pyg_gnn.io.times import MINUTE_MS
 from pyg_gnn.ops.cpu.cores import sharing_cores
 from pyg_gnn.report import draw_session
 from pyg_gnn.sessions import explanation
@@ -54,6 +55,7 @@ class SessionModel(Checking):
     shape: Shape
     thresholds: Thresholds | None  # None if the model does not score items
     seen: SeenSessions | None
+    stops_at_purchase: bool  # whether scoring leaves out the clicks from a purchase event on
     metrics: dict[str, Any]  # the run's metrics.json
     path: Path | None  # the run folder
 
@@ -108,7 +110,7 @@ class SessionModel(Checking):
 
         If there are no others, it is measured on those, and `seen_in_training` is 1.
         """
-        log, rows, check = self._checked(read_events(clicks, buys, self.config.read))
+        log, rows, check = self._checked(read_events(clicks, buys, self._options), self.config.live)
         if log.purchases is None:
             raise InputError("The clicks do not say who bought. Give the purchases with --buys.")
         covered = log.purchases.covered
@@ -182,7 +184,8 @@ class SessionModel(Checking):
 
     def _read(self, clicks: Source) -> tuple[ClickLog, Rows]:
         """A log to score, and the model's rows for its items and categories."""
-        log, rows, check = self._checked(read_events(clicks, None, self._unlabelled, scoring=True))
+        log = read_events(clicks, None, self._unlabelled, scoring=True)
+        log, rows, check = self._checked(log, self.stops_at_purchase)
         check.count(
             "sessions without a click that get the shop's purchase rate",
             len(log.clickless_ids),
@@ -193,13 +196,19 @@ class SessionModel(Checking):
         return log, rows
 
     @cached_property
+    def _options(self) -> ReadOptions:
+        """One session alone could not show that its times are as rounded as training's were."""
+        rounded = self.config.read.rounded_times or self.shape.time_step >= MINUTE_MS
+        return dataclasses.replace(self.config.read, rounded_times=rounded)
+
+    @cached_property
     def _unlabelled(self) -> ReadOptions:
-        options = self.config.read
+        options = self._options
         return dataclasses.replace(options, columns=options.columns | {"label": "none"})
 
-    def _checked(self, log: ClickLog) -> tuple[ClickLog, Rows, DataCheck]:
+    def _checked(self, log: ClickLog, cut: bool) -> tuple[ClickLog, Rows, DataCheck]:
         check_inputs(log, self.config, self.shape, self.encoder)
-        if self.config.live:
+        if cut:
             log = before_purchases(log, self.config.read)
         rows = self.encoder.rows(log)
         count = DataCheck({"sessions scored": len(log.session_ids) + len(log.clickless_ids)})
@@ -251,6 +260,7 @@ def load(run: str | Path, *, device: str = "auto", **settings: Any) -> SessionMo
         shape=shape,
         thresholds=thresholds and Thresholds(*thresholds),
         seen=SeenSessions.unpack(saved.vocabularies),
+        stops_at_purchase=saved.meta["stops_at_purchase"],
         metrics=saved.metrics,
         path=saved.path.absolute(),
     )

@@ -172,7 +172,8 @@ def _train(
         "thresholds": thresholds and thresholds._asdict(),
     }
     seen = SeenSessions.of(dataset.click_log, np.append(split["train"], split["validation"]))
-    meta = {"shape": dataclasses.asdict(shape), "thresholds": thresholds}
+    meta: dict[str, Any] = {"shape": dataclasses.asdict(shape), "thresholds": thresholds}
+    meta["stops_at_purchase"] = config.live
     if report := folder.save(network.state_dict(), encoder.pack() | seen.pack(), meta, metrics):
         write_report(report, config, metrics, scores)
     return SessionModel(
@@ -182,6 +183,7 @@ def _train(
         shape=shape,
         thresholds=thresholds,
         seen=seen,
+        stops_at_purchase=config.live,
         metrics=metrics,
         path=folder.path,
     )

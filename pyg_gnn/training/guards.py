@@ -1,14 +1,18 @@
 """Refusing labels and model outputs that a classification loss would take without complaint."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import torch
 from torch import Tensor
 
 from pyg_gnn.errors import InputError
 
-_SQUASHING = ("SigmoidBackward", "SoftmaxBackward")
-_RESHAPING = ("View", "Squeeze", "Unsqueeze", "Reshape", "Select", "Slice", "Index", "Clone")
+_SQUASHING = ("SigmoidBackward", "SoftmaxBackward", "ExpBackward")
+_KEEPING = (  # steps after which a probability is still one
+    *("View", "Squeeze", "Unsqueeze", "Reshape", "Select", "Slice", "Index"),
+    *("Clone", "Clamp", "ToCopy"),
+)
 
 
 def check_labels(logits: Tensor, labels: Tensor) -> None:
@@ -37,9 +41,9 @@ def check_logits(output: Tensor, run_again: Callable[[], Tensor]) -> None:
         return
     step = output.grad_fn
     if step is None or "Compiled" in step.name():
-        with torch.enable_grad():
+        with torch.enable_grad(), suppress(RuntimeError):  # Not every model runs with gradients.
             step = run_again().grad_fn
-    while step is not None and step.name().startswith(_RESHAPING):
+    while step is not None and step.name().startswith(_KEEPING):
         step = step.next_functions[0][0]
     if step is not None and step.name().startswith(_SQUASHING):
         raise InputError(

@@ -48,10 +48,10 @@ class Classification(Objective):
         logits = self._logits(model, batch)
         target = self._labels(logits, batch)
         mask = getattr(batch, "loss_mask", None)
+        if not is_capturing(logits):
+            check_labels(logits, target if mask is None else target[mask != 0])
         if mask is not None:
             target = target.masked_fill(mask == 0, 0)  # rows that do not count may hold any label
-        if not is_capturing(logits):
-            check_labels(logits, target)
         if logits.dim() == 1:
             losses = F.binary_cross_entropy_with_logits(logits, target.float(), reduction="none")
         else:

@@ -13,7 +13,7 @@ from pyg_gnn.errors import InputError
 from pyg_gnn.io.atomic import atomic_write
 from pyg_gnn.io.tensors import Meta, Tensors, load_tensors
 from pyg_gnn.training import ranks
-from pyg_gnn.training.settings import Settings
+from pyg_gnn.training.settings import Settings, merge
 
 FORMAT_VERSION = 2
 MANIFEST = "run.json"  # written first; it says "finished" only once everything else is in place
@@ -68,11 +68,21 @@ def load_run(path: str | Path, task: str) -> Saved:
     return Saved(
         path=path,
         format=manifest["format"],
-        settings=manifest["settings"],
+        settings=as_read_then(manifest["settings"], manifest["format"]),
         weights=weights,
         vocabularies=vocabularies,
         meta=meta,
         metrics=metrics,
+    )
+
+
+def as_read_then(settings: Settings, version: int) -> Settings:
+    """`settings`, with what makes today's reader keep to that of the run's format."""
+    # Format 1 took session ids as they were, and short years as 1969 to 2068.
+    return (
+        merge(settings, {"read.session_gap": 0, "read.last_year": 2068})
+        if version < 2
+        else settings
     )
 
 

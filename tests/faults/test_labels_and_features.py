@@ -30,6 +30,8 @@ def table_of(**columns):
         (["-1.0", "0", "1.0", "1"], ["0", "1"]),
         (["unknown", "licit", "illicit"], ["illicit", "licit"]),
         ([-1, 1], ["1", "-1"]),
+        (["-1", "1", "unknown"], ["1", "-1"]),
+        (["+", "-", "0"], ["0", "+", "-"]),
         (["unknown", "fraud"], ["fraud", "unknown"]),
         ([-2, -1, 0, 1], ["0", "1", "-1", "-2"]),
     ],
@@ -66,11 +68,23 @@ def test_amounts_sets_and_ids_are_no_classes(labels, message):
         nodes.train(nodes=table_of(label=labels), **LINEAR)
 
 
-@pytest.mark.parametrize("labels", [[0.5, 1, 1.5], ["Health, Beauty", "Home, Garden", "a|x"]])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [0.5, 1, 1.5],
+        ["Portland, OR", "Portland, ME", "Salem, OR"],
+        ["Men's shoes", "Women's shoes", "Men's bags"],
+    ],
+)
 def test_ratings_and_names_with_commas_are_classes(labels):
     assert (
         len(nodes.train(nodes=table_of(label=labels * 20), **LINEAR | {"epochs": 1}).classes) == 3
     )
+
+
+def test_trusted_labels_are_classes():
+    table = table_of(label=["sport", "news", "sport|news"] * 20)
+    assert len(nodes.train(nodes=table, **LINEAR, read={"trusted_columns": "label"}).classes) == 3
 
 
 SKEWS = {
@@ -122,6 +136,7 @@ def members():
         lambda t: t.assign(town=t.town.str.upper()),
         lambda t: t.assign(town=t.town.str.replace(" ", "_")),
         lambda t: t.assign(paid=t.paid == "yes"),
+        lambda t: t.assign(paid=t.paid.str[0].str.upper()),
         lambda t: t.assign(answer=t.answer.replace({"yes": "TRUE", "no": "FALSE"})),
     ],
 )
@@ -173,6 +188,9 @@ def test_a_sessions_items_and_categories_are_matched_or_told_to_be_new(shop):
         (["{1,2}", "{3,4}"], {"x[0]": [1, 3], "x[1]": [2, 4]}),
         (["0.5 1.5", "2.5 3.5"], {"x[0]": [0.5, 2.5], "x[1]": [1.5, 3.5]}),
         (["1 200", "35", "1 234 567,5"], {"x": [1200, 35, 1234567.5]}),
+        (["0.5;1.5", "[]"], {"x[0]": [0.5, None], "x[1]": [1.5, None]}),
+        (["[4, 18]", "[30, 4]"] * 10, {"x": ["[4, 18]", "[30, 4]"] * 10}),
+        (["3.1 5.1", "0.1"], {"x": ["3.1 5.1", "0.1"]}),
         (["12 kg", "1.5 kg", None], {"x": [12, 1.5, None]}),
         (["Yes", "no"], {"x": [1, 0]}),
         (["[1, 5, 9]", "[4]"], {"x": ["[1, 5, 9]", "[4]"]}),

@@ -86,7 +86,8 @@ def test_labels_that_the_loss_cannot_use_are_refused(outputs, labels):
 
 @pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize(
-    ("outputs", "finish"), [(1, lambda x: x.sigmoid().squeeze(1)), (2, lambda x: x.softmax(1))]
+    ("outputs", "finish"),
+    [(1, lambda x: x.sigmoid().squeeze(1).clamp(1e-6)), (2, lambda x: x.softmax(1))],
 )
 def test_a_model_that_returns_probabilities_is_refused(outputs, finish, compiled):
     model = Net(outputs, finish)

@@ -6,7 +6,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from pyg_gnn import nodes, sessions
-from pyg_gnn.datasets import SessionDataset
+from pyg_gnn.datasets import NodeDataset, SessionDataset
+from pyg_gnn.errors import InputError
 from pyg_gnn.io.events import read_events
 from pyg_gnn.sessions.prefixes import PrefixLoader, prefixes_of
 from pyg_gnn.training.metrics import auc_interval
@@ -14,10 +15,10 @@ from pyg_gnn.training.metrics import auc_interval
 QUICK = {"epochs": 1, "batch_size": 256, "device": "cpu"}
 
 
-def with_confirmations(clicks, buys):
+def with_confirmations(clicks, buys, after="2s"):
     paid = buys.groupby("session_id", as_index=False).timestamp.min()
     page = paid.assign(
-        timestamp=paid.timestamp + pd.Timedelta("2s"), item_id="thanks", category="0"
+        timestamp=paid.timestamp + pd.Timedelta(after), item_id="thanks", category="0"
     )
     return pd.concat([clicks, page])
 
@@ -107,8 +108,29 @@ def test_min_clicks_does_not_tell_a_short_prefix_that_more_will_follow(sessions_
     assert np.diff(log.click_ptr).min() == 7
 
 
-def test_a_column_of_events_is_known_by_its_values(shop):
-    events = pd.concat([shop[0].assign(interaction="view"), shop[1].assign(interaction="purchase")])
+@pytest.mark.parametrize("unit", ["s", "min"])
+def test_a_click_that_was_rounded_to_before_the_purchase_is_cut_too(unit, timed):
+    clicks = with_confirmations(*timed, after="1ms")
+    rounded = clicks.assign(timestamp=clicks.timestamp.dt.floor(unit))
+    log = SessionDataset(rounded, timed[1], live=True).click_log
+    assert "thanks" not in log.item_ids.take(log.item).to_pylist()
+
+
+@pytest.mark.parametrize("values", [["search", "detail"], ["search"], ["sale", None]])
+def test_a_column_of_pages_or_badges_is_none_of_events(values, shop):
+    clicks = shop[0].assign(other=np.resize(np.array(values, object), len(shop[0])))
+    assert len(read_events(clicks).item) == len(clicks)
+
+
+def test_purchases_among_unknown_events_are_asked_about(shop):
+    events = pd.concat([shop[1][:5].assign(what="purchase"), shop[0].assign(what="pdp")])
+    with pytest.raises(InputError, match="'pdp'"):
+        read_events(events, shop[1])
+
+
+@pytest.mark.parametrize("name", ["interaction", "what"])
+def test_a_column_of_events_is_known_by_its_values(name, shop):
+    events = pd.concat([shop[0].assign(**{name: "view"}), shop[1].assign(**{name: "purchase"})])
     for buys in (shop[1], None):
         log = read_events(events, buys)
         assert (len(log.item), log.purchases.bought.sum()) == (
@@ -124,7 +146,7 @@ LEAKS = {
     "running number": lambda t: np.arange(1, 301),
     "label_id": lambda t: t.label.factorize()[0],
     "topic": lambda t: "About " + t.label,
-    "is_y": lambda t: t.label == "y",
+    "with gaps": lambda t: t.label.where(t.index % 20 > 0),
 }
 
 
@@ -137,6 +159,28 @@ def test_row_counters_and_copies_of_the_label_are_left_out_and_named(name, shuff
     assert model.encoder.feature_names == ["a"]
     assert repr(name) in model.metrics["attention"][0]
     assert len(model.predict(**noise)) == 300
+
+
+@pytest.mark.parametrize("start", [0, 20_000_000])
+def test_a_counter_with_gaps_is_left_out(start, noise):
+    table = noise["nodes"].assign(seq=start + np.arange(0, 600, 2)).drop(index=[7, 8])
+    assert NodeDataset(nodes=table, edges=noise["edges"]).encoder.feature_names == ["a"]
+
+
+def test_a_flag_for_each_class_is_left_out_and_a_single_one_is_pointed_out(noise):
+    flags = pd.get_dummies(noise["nodes"].label, prefix="is")
+    for columns, kept in ((["is_x", "is_y"], []), (["is_x"], ["is_x"])):
+        dataset = NodeDataset(nodes=noise["nodes"].join(flags[columns]), edges=noise["edges"])
+        assert dataset.encoder.feature_names == ["a", *kept]
+        assert "'is_x'" in dataset.graph.check.attention[0]
+
+
+def test_real_features_that_resemble_counters_stay(noise):
+    rng = np.random.default_rng(0)
+    table = noise["nodes"].assign(index=rng.integers(60, size=300), row=np.arange(300) // 10)
+    table["rank"] = (table.index + rng.normal(0, 15, 300)).argsort().argsort()
+    dataset = NodeDataset(nodes=table.sample(frac=1, random_state=0), edges=noise["edges"])
+    assert dataset.encoder.feature_names == ["a", "index", "row", "rank"]
 
 
 def test_a_trusted_column_stays_and_the_perfect_result_is_doubted(noise):
@@ -156,6 +200,12 @@ def test_evaluate_leaves_out_the_sessions_of_training(timed, live_model):
     later = [table.assign(timestamp=table.timestamp + pd.Timedelta("700D")) for table in early]
     assert "seen_in_training" not in live_model.evaluate(*later)  # other visits with the same ids
     assert live_model.notes["sessions scored"] == 1500
+
+
+def test_sessions_of_training_are_known_also_when_cut_at_gaps(timed, live_run):
+    model = sessions.load(live_run, read={"session_gap": 120})
+    model.evaluate(*timed)
+    assert model.notes["sessions scored"] == 600
 
 
 def test_the_live_report_counts_sessions_as_sessions(timed, live_run):

@@ -121,7 +121,7 @@ def daily(shop, tmp_path):
     """The clicks in three files of different forms, in a folder whose name is like a pattern."""
     folder, (first, second, third) = tmp_path / "[days]", (shop[0][i::3] for i in range(3))
     folder.mkdir()
-    first.to_csv(folder / "1.csv", index=False)
+    first.assign(note="only here").to_csv(folder / "1.csv", index=False)
     second.iloc[:, ::-1].rename(columns=str.upper).to_csv(folder / "2.csv.gz", sep=";", index=False)
     third.to_parquet(folder / "3.parquet")
     (folder / "README.txt").write_text("The exports.")
@@ -159,7 +159,7 @@ def test_repeated_flags_all_count(run, shop, tables):
     assert f"sessions: 3,000\nsessions that buy: {shop[1].session_id.nunique()}\n" in printed
     assert "sessions scored: 3,000" in run(printed.split("Next: pyg-gnn ")[1])[1]
     assert run("sessions train --resume --out r")[0] == 0
-    both = "--nodes n0.csv --nodes n1.csv --edges e0.csv --edges e1.csv"
+    both = "--nodes n0.csv n1.csv --edges e0.csv --edges e1.csv"
     ignoring = "--set read.ignored_columns=f0 --set read.ignored_columns=f1"
     printed = run(f"nodes train {both} {ignoring} --epochs 1 --set model=linear")[1]
     assert "nodes: 300\nedge rows: 1,200\n" in printed
@@ -183,8 +183,10 @@ def test_no_output_replaces_an_input(run, shop, old_run, files):
     assert (Path("c.csv").read_bytes(), contents(files), contents(old_run)) == before
 
 
+@pytest.mark.parametrize("gap", [None, 30])
 @pytest.mark.parametrize("clicks", [0, 1])
-def test_every_session_gets_a_row(clicks, live_model, tmp_path):
+def test_every_session_gets_a_row(clicks, gap, live_run, tmp_path):
+    live_model = sessions.load(live_run, read={"session_gap": gap})
     events = pd.DataFrame(
         {
             "session_id": [1, 2, 3, 4],
@@ -193,6 +195,7 @@ def test_every_session_gets_a_row(clicks, live_model, tmp_path):
         }
     ).assign(timestamp="2014-04-01T10:00:07.123Z", category="S")
     scores = live_model.predict(events).set_index("session_id").score
+    scores = scores.rename(lambda name: int(name.partition("@")[0])) if gap else scores
     assert sorted(scores.index) == [1, 2, 3, 4]
     assert scores[[1, 2, 3]].tolist() == pytest.approx([live_model.shape.purchase_rate] * 3)
     assert any("without a click" in sentence for sentence in live_model.attention)

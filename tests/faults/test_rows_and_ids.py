@@ -106,6 +106,15 @@ def test_a_row_number_is_not_the_id(first, saved):
     assert (graph.ids.to_pylist(), graph.number_names) == (["2", "0", "1"], ["a"])
 
 
+def test_the_column_that_fits_the_edges_best_is_the_id_and_a_tie_is_asked_about(saved):
+    edges = saved(",0,1\n0,0,1\n1,1,2\n", "edges.csv")  # as pandas writes pairs
+    assert load_graph(nodes=saved(",user_id\n0,1\n1,2\n2,3\n"), edges=edges).ids[0].as_py() == "0"
+    assert load_graph(nodes=saved(",account\n7,2\n8,0\n9,1\n"), edges=edges).ids[0].as_py() == "2"
+    assert load_graph(nodes=saved(",userid\n0,2\n1,0\n2,1\n"), edges=edges).ids[0].as_py() == "2"
+    with pytest.raises(InputError, match="--column id=2"):
+        load_graph(nodes=saved(",account\n0,2\n1,0\n2,1\n"), edges=edges)
+
+
 def test_an_index_is_the_id_if_the_edges_use_it(saved):
     table = saved(",name,a,label\n0,ann,2,x\n1,bob,3,y\n2,cy,3,y\n")
     graph = load_graph(nodes=table, edges=saved("source,target\n0,1\n1,2\n", "edges.csv"))
@@ -148,7 +157,10 @@ def test_two_kinds_of_node_are_refused_if_their_ids_overlap():
     orders = pd.DataFrame({"user_id": range(1, 601), "product_id": np.arange(600) % 100 + 1})
     with pytest.raises(InputError, match="two kinds of node"):
         load_graph(nodes=users, edges=orders)
-    assert load_graph(nodes=users, edges=orders.rename(columns={"product_id": "friend_id"}))
+    with pytest.raises(InputError, match="two kinds of node"):
+        load_graph(nodes=users, edges=orders[100:])  # Only the table of users has the ids 1 to 100.
+    friends = load_graph(nodes=users, edges=orders.rename(columns={"product_id": "friend_id"}))
+    assert "read as one kind of node" in friends.check.attention[0]
     assert (
         load_graph(edges=orders.assign(product_id="p" + orders.product_id.astype(str))).num_nodes
         == 700
@@ -171,13 +183,15 @@ def test_a_list_of_clicked_items_is_refused(shop):
 
 def test_json_lines_and_workbooks_read_as_csv_does(shop, live_model, tmp_path):
     clicks = shop[0][:300].astype({"item_id": int})
+    mixed = clicks.assign(category=[int(c) if c.isdigit() else c for c in clicks.category])
+    mixed.to_json(tmp_path / "mixed.jsonl", orient="records", lines=True)
     clicks.to_json(tmp_path / "c.jsonl", orient="records", lines=True)
     (tmp_path / "c.json.gz").write_bytes(gzip.compress((tmp_path / "c.jsonl").read_bytes()))
     typed = clicks.assign(timestamp=pd.to_datetime(clicks.timestamp).dt.tz_localize(None))
     with pd.ExcelWriter(tmp_path / "c.xlsx") as book:
         pd.DataFrame(["Read me"]).to_excel(book, sheet_name="About")
         typed.to_excel(book, sheet_name="Clicks", index=False, startrow=2)
-    for name in ("c.jsonl", "c.json.gz", "c.xlsx"):
+    for name in ("c.jsonl", "mixed.jsonl", "c.json.gz", "c.xlsx"):
         assert_frame_equal(
             live_model.predict(tmp_path / name), live_model.predict(clicks), atol=1e-4
         )
@@ -187,10 +201,12 @@ def test_json_lines_and_workbooks_read_as_csv_does(shop, live_model, tmp_path):
 
 @pytest.mark.parametrize("first", [0, 1])
 def test_matrix_market_edges(first, tmp_path):
-    scipy.io.mmwrite(tmp_path / "g.mtx", sp.coo_array(([1, 1], ([0, 1], [1, 2])), shape=(3, 3)))
-    a, b, c = ids = [str(first + i) for i in range(3)]
-    graph = load_graph(nodes=pd.DataFrame({"id": ids}), edges=tmp_path / "g.mtx", directed=True)
-    assert edges_of(graph) == {(a, b), (b, c)}
+    chain = np.arange(500)
+    matrix = sp.coo_array((np.ones(500), (chain, chain + 1)), shape=(501, 501))
+    scipy.io.mmwrite(tmp_path / "g.mtx", matrix)
+    table = pd.DataFrame({"id": range(first, first + 501)})
+    graph = load_graph(nodes=table, edges=tmp_path / "g.mtx", directed=True)
+    assert edges_of(graph) == {(str(i), str(i + 1)) for i in chain + first}
 
 
 def test_all_unknown_events_are_named_at_once(saved, tiny_chunks):

@@ -1,11 +1,13 @@
 """Times are read as they were meant, and clicks and buys must fit each other."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from pyg_gnn import sessions
+from pyg_gnn import nodes, sessions
 from pyg_gnn.datasets import SessionDataset
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.events import read_events
@@ -29,11 +31,23 @@ def test_a_short_year_that_may_come_first_is_asked_about():
 
 @pytest.mark.parametrize(
     ("written", "years"),
-    [(["14/03/65"], [1965]), (["14/03/65", "15/03/35", "16/03/04"], [1965, 1935, 2004])],
+    [(["14/03/65"], [1965]), (["14/03/85", "15/03/35", "16/03/04"], [1985, 1935, 2004])],
 )
 def test_a_short_year_of_birth_is_in_the_past(written, years):
     days = read_nodes(pd.DataFrame({"id": years, "born": written})).features["born"].to_numpy()
     assert pd.to_datetime(days, unit="D").year.tolist() == years
+
+
+def test_short_years_of_expiry_are_ahead_and_a_last_year_settles_any():
+    def years(written, **options):
+        table = pd.DataFrame({"id": written, "day": written})
+        days = read_nodes(table, ReadOptions(date_order="day-first", **options)).features["day"]
+        return pd.to_datetime(days.to_numpy(), unit="D").year.tolist()
+
+    assert years(["14/03/24", "15/03/45", "15/03/55"]) == [2024, 2045, 2055]
+    assert years(["14/03/65"], last_year=2068) == [2065]
+    old = nodes.load(Path(__file__).parents[1] / "nodes" / "format-1" / "sage")
+    assert old.config.read.last_year == 2068
 
 
 @pytest.mark.parametrize("kind", [int, str])
@@ -147,3 +161,41 @@ def test_evaluate_leaves_uncovered_sessions_out_too(timed, live_model):
     assert_frame_equal(
         live_model.predict(events)[["session_id"]], live_model.predict(timed[0])[["session_id"]]
     )
+
+
+def test_finer_times_beside_the_dates_are_asked_about(timed):
+    clicks = (
+        timed[0].rename(columns={"timestamp": "created"}).assign(date=timed[0].timestamp.dt.date)
+    )
+    with pytest.raises(InputError, match=r"'date' holds dates alone.*--column time=2"):
+        read_events(clicks)
+    signed_up = clicks.assign(created=clicks.created - pd.Timedelta("90D"))
+    assert len(read_events(signed_up).item) == len(clicks)
+
+
+def test_an_order_number_is_no_time(timed):
+    buys = timed[1].drop(columns="timestamp").assign(order_no=1_000_000_001 + timed[1].index)
+    assert read_events(timed[0], buys).purchases.first_time is None
+
+
+def test_a_shift_that_no_longer_fits_and_a_clock_that_changes_are_refused(timed):
+    clicks, buys = timed
+    with pytest.raises(InputError, match=r"ahead.*buy_time_shift=0 "):
+        SessionDataset(clicks, buys, live=True, options=ReadOptions(buy_time_shift=1))
+    summer = buys.timestamp > buys.timestamp.quantile(0.65)
+    changed = buys.assign(timestamp=buys.timestamp - pd.to_timedelta(2 * summer, "h"))
+    with pytest.raises(InputError, match="as if a clock had changed"):
+        SessionDataset(clicks, changed, live=True)
+
+
+def test_within_a_minute_a_repeat_is_a_click_unless_whole_sessions_repeat(timed):
+    clicks = timed[0].assign(timestamp=timed[0].timestamp.dt.floor("min"))
+    assert (
+        len(read_events(clicks).item)
+        == len(read_events(pd.concat([clicks] * 2)).item)
+        == len(clicks)
+    )
+    model = sessions.train(clicks, timed[1], live=False, max_steps=3)
+    repeating = clicks.session_id[clicks.duplicated(["session_id", "timestamp", "item_id"])].iloc[0]
+    alone = model.predict(clicks[clicks.session_id == repeating]).score[0]
+    assert alone == pytest.approx(model.predict(clicks).set_index("session_id").score[repeating])
