@@ -96,7 +96,7 @@ def preset_rows(names: list[str], seeds: int, device: str) -> Iterator[list[str]
 def default_row(name: str, source: Any, seeds: int, device: str) -> list[str]:
     scores, chosen = [], set()
     for seed in range(seeds):
-        data = NodeDataset(source, seed=seed)[0]
+        data = NodeDataset(source, seed=seed, sparse=True)[0]
         ours = nodes.train(source, seed=seed, device=device).metrics
         scores.append(
             (ours["test"]["micro_f1"], logistic_regression(data), plain_gcn(data, seed, device))

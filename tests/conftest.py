@@ -1,5 +1,6 @@
 import os
 import shlex
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -144,3 +145,18 @@ def tiny_chunks(monkeypatch):
     monkeypatch.setattr("pyg_gnn.io.text_table.BLOCK_CHARACTERS", 40)
     monkeypatch.setattr("pyg_gnn.io.typed_tables.CHUNK_CELLS", 8)
     monkeypatch.setattr("pyg_gnn.io.ids.FEW", 1)
+
+
+@pytest.fixture
+def interrupt_once(monkeypatch):
+    """Ctrl-C is pressed during the first step of the next session training."""
+    from pyg_gnn.training.session_objective import SessionObjective
+
+    loss, signals = SessionObjective.loss, [signal.SIGINT]
+
+    def interrupting(*args):
+        if signals:
+            os.kill(os.getpid(), signals.pop())
+        return loss(*args)
+
+    monkeypatch.setattr(SessionObjective, "loss", interrupting)

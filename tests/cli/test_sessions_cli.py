@@ -1,5 +1,3 @@
-import os
-import signal
 import subprocess
 import sys
 from importlib.metadata import version
@@ -7,7 +5,6 @@ from importlib.metadata import version
 import pytest
 
 from pyg_gnn.datasets import demo_shop
-from pyg_gnn.training.session_objective import SessionObjective
 
 
 def test_with_no_data_named_it_trains_on_a_shop_that_it_calls_generated(run, tmp_path):
@@ -38,15 +35,7 @@ def test_every_command_on_a_users_own_files(run, shop, tmp_path):
     assert "Wrote session-7.html" in run("sessions explain r --clicks c.csv --session 7")[1]
 
 
-def test_ctrl_c_prints_a_command_that_resumes(run, monkeypatch):
-    loss, signals = SessionObjective.loss, [signal.SIGINT]
-
-    def interrupt_once(*args):
-        if signals:
-            os.kill(os.getpid(), signals.pop())
-        return loss(*args)
-
-    monkeypatch.setattr(SessionObjective, "loss", interrupt_once)
+def test_ctrl_c_prints_a_command_that_resumes(run, interrupt_once):
     code, printed = run(f"sessions train --data {demo_shop(3000, items=300)[0].parent} --epochs 1")
     assert code == 130
     code, printed = run(printed.partition("Go on with: pyg-gnn ")[2])

@@ -1,9 +1,7 @@
 """No run, file, row or session that the user had goes missing."""
 
 import json
-import os
 import shutil
-import signal
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +13,6 @@ from pyg_gnn.datasets import SessionDataset, session_dataset
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.events import read_events
 from pyg_gnn.training import run_folder
-from pyg_gnn.training.session_objective import SessionObjective
 
 QUICK = {"epochs": 1, "batch_size": 512, "device": "cpu"}
 
@@ -61,15 +58,7 @@ def test_an_overwrite_that_fills_the_disk_leaves_the_old_run(
     assert len(module.load(tmp_path).metrics["history"]) == 2
 
 
-def test_an_interrupted_overwrite_resumes_while_the_old_run_serves(shop, old_run, monkeypatch):
-    loss, signals = SessionObjective.loss, [signal.SIGTERM]
-
-    def interrupt_once(*args):
-        if signals:
-            os.kill(os.getpid(), signals.pop())
-        return loss(*args)
-
-    monkeypatch.setattr(SessionObjective, "loss", interrupt_once)
+def test_an_interrupted_overwrite_resumes_while_the_old_run_serves(shop, old_run, interrupt_once):
     with pytest.raises(KeyboardInterrupt):
         sessions.train(*shop, out=old_run, overwrite=True, **QUICK)
     assert epochs_of(old_run) == 3

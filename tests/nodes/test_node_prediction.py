@@ -107,9 +107,9 @@ def test_integer_ids_of_several_widths_stay_integers():
     ]
 
 
-@pytest.mark.parametrize("name", ["sage", "diffusion"])
-def test_runs_of_format_1_give_the_labels_that_they_gave(name):
-    folder = Path(__file__).parent / "format-1"
+@pytest.mark.parametrize(("version", "name"), [(1, "sage"), (1, "diffusion"), (2, "sage")])
+def test_runs_of_every_format_give_the_labels_that_they_gave(version, name):
+    folder = Path(__file__).parent / f"format-{version}"
     found, expected = nodes.load(folder / name).predict(folder), pd.read_csv(folder / f"{name}.csv")
     assert found.label.tolist() == expected.label.tolist()
     assert found.confidence.tolist() == pytest.approx(expected.confidence.tolist(), abs=1e-5)

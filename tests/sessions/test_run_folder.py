@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from pyg_gnn import sessions
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.events import read_events
 
 SETTINGS = {
     "live": False,
@@ -89,16 +90,24 @@ def test_a_later_format_is_refused(run):
 
 
 @pytest.mark.parametrize(
-    ("name", "method", "output"),
+    ("version", "name", "method", "output"),
     [
-        ("purchase", "predict", "scores"),
-        ("purchase", "predict_items", "items"),
-        ("topk", "predict", "scores"),
+        (1, "purchase", "predict", "scores"),
+        (1, "purchase", "predict_items", "items"),
+        (1, "topk", "predict", "scores"),
+        (2, "purchase", "predict", "scores"),
+        (2, "purchase", "predict_items", "items"),
     ],
 )
-def test_runs_of_format_1_give_the_scores_that_they_gave(name, method, output):
-    folder = Path(__file__).parent / "format-1"
+def test_runs_of_every_format_give_the_scores_that_they_gave(version, name, method, output):
+    folder = Path(__file__).parent / f"format-{version}"
     model = sessions.load(folder / name)
-    scores = getattr(model, method)(folder / "clicks.csv").score
+    scores = getattr(model, method)(folder.with_name("format-1") / "clicks.csv").score
     expected = pd.read_csv(folder / f"{name}-{output}.csv").score
     assert scores.tolist() == pytest.approx(expected.tolist(), abs=1e-5)
+
+
+def test_a_run_of_format_2_still_knows_its_training_sessions():
+    folder = Path(__file__).parent / "format-2"
+    log = read_events(folder / "seen.csv")
+    assert sessions.load(folder / "purchase").seen.among(log).tolist() == [True] * 8

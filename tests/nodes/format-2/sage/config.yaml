@@ -1,0 +1,60 @@
+epochs: 10
+batch_size: null
+max_steps: null
+optimizer: adam
+lr: 0.02
+weight_decay: 0.002
+schedule: constant
+patience: null
+tolerance: 0.0
+seed: 0
+device: auto
+deterministic: false
+val_fraction: 0.0
+test_fraction: 0.0
+read:
+  columns: {}
+  encoding: utf-8
+  header: null
+  delimiter: null
+  date_order: null
+  last_year: null
+  decimal: null
+  purchase_events: []
+  click_events: []
+  ignored_events: []
+  session_gap: null
+  buy_time_shift: null
+  rounded_times: false
+  unlabelled: null
+  text_columns: []
+  ignored_columns: []
+  trusted_columns: []
+data: null
+nodes: null
+edges: null
+split: random
+directed: false
+inductive: false
+scaling: auto
+model: sage
+hidden: 4
+layers: 2
+dropout: 0.5
+input_dropout: 0.0
+aggregator: mean
+normalize: false
+hidden_hops: 0
+logit_hops: 10
+hop_decay: 0.9
+node_dropout: 0.0
+batching: full
+fanout: null
+steps_per_epoch: 1
+consistency: 0.0
+views: 2
+temperature: 0.3
+consistency_warm_up: 200
+unsupervised: false
+walk_length: 5
+negatives: 20

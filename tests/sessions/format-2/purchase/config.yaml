@@ -1,0 +1,44 @@
+epochs: 3
+batch_size: 32
+max_steps: null
+optimizer: adamw
+lr: 0.005
+weight_decay: 1.5
+schedule: cosine
+patience: null
+tolerance: 0.0158
+seed: 0
+device: auto
+deterministic: false
+val_fraction: 0.2
+test_fraction: 0.2
+read:
+  columns: {}
+  encoding: utf-8
+  header: null
+  delimiter: null
+  date_order: null
+  last_year: null
+  decimal: null
+  purchase_events: []
+  click_events: []
+  ignored_events: []
+  session_gap: null
+  buy_time_shift: null
+  rounded_times: false
+  unlabelled: null
+  text_columns: []
+  ignored_columns: []
+  trusted_columns: []
+data: null
+clicks: null
+buys: null
+sample: null
+min_clicks: 1
+split: time
+live: true
+model: purchase
+hidden: 4
+layers: 1
+dropout: 0.05
+monitor: log_loss
