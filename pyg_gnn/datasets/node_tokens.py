@@ -21,7 +21,8 @@ MAX_TOKENS = 50_000  # for each column, the most frequent
 _MIN_NODES = 2  # a token of one node says nothing about any other
 _FEW_VALUES = 50  # a column with no more is a category, even if its values have several words
 _ENOUGH_VALUES = 20  # fewer may all be new by chance
-_LEAST_KNOWN, _NOTABLE_UNKNOWN = 0.05, 0.25  # shares of a column's values
+_LEAST_KNOWN = 0.05  # of a column's values
+_NOTABLE_UNKNOWN = {"category": 0.25, "words": 0.75, "neighbors": 0.75}  # Many words are rare.
 _TRUTHS = {"true": "yes|y|t|true|1", "false": "no|n|f|false|0"}
 
 
@@ -71,7 +72,7 @@ class Vocabulary:
                 f"{quote(self.tokens[0])}, and these are such as "
                 f"{quote(found[int(unknown.argmax())])}. {remedy}"
             )
-        notable = was_covered and unknown.sum() > _NOTABLE_UNKNOWN * total
+        notable = was_covered and unknown.sum() > _NOTABLE_UNKNOWN[self.kind] * total
         label = f"{what} not seen in training"
         check.count(label, unknown.sum(), of=total * notable, meaning="They count as missing.")
 
