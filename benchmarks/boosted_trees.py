@@ -8,8 +8,8 @@ import lightgbm
 import numpy as np
 import torch
 
+from pyg_gnn.data.clicks.item_rates import FOLDS, item_rates
 from pyg_gnn.datasets import SessionDataset
-from pyg_gnn.datasets.item_rates import FOLDS, item_rates
 
 SMALL = [{"num_leaves": n, "learning_rate": 0.02, "min_data_in_leaf": 30} for n in (4, 8, 16)]
 LARGE = [{"num_leaves": 63, "learning_rate": 0.08, "min_data_in_leaf": 200}]

@@ -21,11 +21,11 @@ from torch_geometric.data import Data
 
 from benchmarks.harness import hardware, isolated, peak_gb, print_table, seconds
 from pyg_gnn import nodes, sessions
+from pyg_gnn.data.clicks.reading import read_events
 from pyg_gnn.datasets import demo_shop
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.events import read_events
+from pyg_gnn.models.purchase_objective import SessionObjective
 from pyg_gnn.ops.cpu import linear
-from pyg_gnn.training.session_objective import SessionObjective
 
 Rows = Iterator[list[Any]]
 LIBRARY = "import sys, torch; from pyg_gnn import sessions; sessions.train(*sys.argv[1:3])"

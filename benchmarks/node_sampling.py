@@ -17,12 +17,12 @@ import torch
 from benchmarks.harness import hardware, print_table, seconds
 from benchmarks.node_baselines import BATCH_SIZE, CLASSES, FANOUT, HIDDEN, seeds_a_second
 from benchmarks.node_graphs import generate
-from pyg_gnn.datasets.node_graph import link
+from pyg_gnn.data.graph.node_graph import link
 from pyg_gnn.loaders import GraphTensors, NeighborLoader
+from pyg_gnn.loaders.inference import infer
 from pyg_gnn.models import GraphSAGE
 from pyg_gnn.nodes import NodeConfig
 from pyg_gnn.nodes.fitting import training_loader
-from pyg_gnn.nodes.inference import infer
 from pyg_gnn.nodes.objectives import NodeClassification, WalkSimilarity
 from pyg_gnn.nodes.stages import Stage
 from pyg_gnn.training import fit, ranks

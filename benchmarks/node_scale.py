@@ -22,9 +22,9 @@ from torch_geometric.utils import remove_self_loops, to_undirected
 from benchmarks.harness import hardware, isolated, peak_gb, print_table, seconds
 from benchmarks.node_graphs import generate
 from pyg_gnn import nodes
-from pyg_gnn.datasets.node_sources import load_graph
-from pyg_gnn.folders import cache_root
+from pyg_gnn.data.graph.sources import load_graph
 from pyg_gnn.io.output import write_table
+from pyg_gnn.storage.folders import cache_root
 from pyg_gnn.training import ranks
 
 STEPS = ("files to cached graph", "train an epoch, evaluate, report", "predict", "embed")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numba
 
-from pyg_gnn.folders import writable_cache
+from pyg_gnn.storage.folders import writable_cache
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:

@@ -150,7 +150,7 @@ def tiny_chunks(monkeypatch):
 @pytest.fixture
 def interrupt_once(monkeypatch):
     """Ctrl-C is pressed during the first step of the next session training."""
-    from pyg_gnn.training.session_objective import SessionObjective
+    from pyg_gnn.models.purchase_objective import SessionObjective
 
     loss, signals = SessionObjective.loss, [signal.SIGINT]
 

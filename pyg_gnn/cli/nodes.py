@@ -9,7 +9,7 @@ from typer import Option
 from pyg_gnn.cli import flags
 from pyg_gnn.cli.messages import as_flags, resumable, say, say_metrics, say_next
 from pyg_gnn.cli.tasks import load_task
-from pyg_gnn.io.atomic import refuse_existing
+from pyg_gnn.storage.atomic import refuse_existing
 
 app = typer.Typer(help="What class is a node?", no_args_is_help=True)
 

@@ -9,7 +9,7 @@ from typer import Option
 from pyg_gnn.cli import flags
 from pyg_gnn.cli.messages import as_flags, resumable, say, say_metrics, say_next
 from pyg_gnn.cli.tasks import load_task
-from pyg_gnn.io.atomic import refuse_existing
+from pyg_gnn.storage.atomic import refuse_existing
 
 app = typer.Typer(help="Will a session buy, and which items?", no_args_is_help=True)
 
@@ -58,7 +58,7 @@ def train(
             config=config, out=out, resume=resume, overwrite=overwrite, settings=settings
         )
     say_metrics({name: model.metrics[name] for name in ("train", "validation", "test")})
-    trained_on, _ = task.training.files_of(model.config)
+    trained_on, _ = task.task.files_of(model.config)
     say_next(
         out, "sessions", "predict", out, *as_flags("clicks", trained_on), "--out", "scores.csv"
     )

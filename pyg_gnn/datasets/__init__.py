@@ -1,6 +1,6 @@
 """`InMemoryDataset`s over flat arrays."""
 
-from pyg_gnn.datasets.demo_shop import demo_shop
+from pyg_gnn.data.clicks.demo_shop import demo_shop
 from pyg_gnn.datasets.node_dataset import CiteSeerDataset, CoraDataset, NodeDataset, PubMedDataset
 from pyg_gnn.datasets.session_dataset import SessionDataset
 from pyg_gnn.datasets.yoochoose import YooChooseDataset

@@ -11,15 +11,15 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, InMemoryDataset
 
-from pyg_gnn.datasets.citation_sets import is_named
-from pyg_gnn.datasets.node_features import FeatureEncoder, Scaling
-from pyg_gnn.datasets.node_graph import TEST, TRAIN, VALIDATION
-from pyg_gnn.datasets.node_leaks import without_leaks
-from pyg_gnn.datasets.node_sources import GraphSource, load_graph
-from pyg_gnn.datasets.node_split import SplitKind, split_nodes
-from pyg_gnn.io.files import Source
+from pyg_gnn.data.features.encoder import FeatureEncoder, Scaling
+from pyg_gnn.data.graph.citation_sets import is_named
+from pyg_gnn.data.graph.classes import SplitKind, split_nodes
+from pyg_gnn.data.graph.leaks import without_leaks
+from pyg_gnn.data.graph.node_graph import TEST, TRAIN, VALIDATION
+from pyg_gnn.data.graph.sources import GraphSource, load_graph
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.ops import CSR
+from pyg_gnn.storage.files import Source
 
 MAX_DENSE_VALUES = 1 << 27
 

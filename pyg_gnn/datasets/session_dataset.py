@@ -12,18 +12,18 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, InMemoryDataset
 
-from pyg_gnn.datasets.logs import pack_log, unpack_log
-from pyg_gnn.datasets.session_graphs import build_graphs
-from pyg_gnn.datasets.splitting import own_generator
-from pyg_gnn.io.cache import cached, fingerprint
-from pyg_gnn.io.click_log import ClickLog, spans, take_sessions
-from pyg_gnn.io.events import read_events
-from pyg_gnn.io.files import Source, is_on_disk
+from pyg_gnn.data.clicks.buy_times import before_purchases
+from pyg_gnn.data.clicks.graphs import build_graphs
+from pyg_gnn.data.clicks.log import ClickLog, spans, take_sessions
+from pyg_gnn.data.clicks.logs import pack_log, unpack_log
+from pyg_gnn.data.clicks.reading import read_events
+from pyg_gnn.data.splits import own_generator
 from pyg_gnn.io.options import ReadOptions
-from pyg_gnn.io.purchase_times import before_purchases
-from pyg_gnn.io.tensors import Meta, Tensors
 from pyg_gnn.ops.checks import check_edges_within_graphs
 from pyg_gnn.progress import working
+from pyg_gnn.storage.cache import cached, fingerprint
+from pyg_gnn.storage.files import Source, is_on_disk
+from pyg_gnn.storage.tensors import Meta, Tensors
 
 CACHE_VERSION = 2  # raise it whenever the same files would give other arrays
 Level = Literal["node", "session", "edge"]

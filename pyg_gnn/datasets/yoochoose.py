@@ -5,7 +5,7 @@ from typing import Any
 
 from pyg_gnn.datasets.session_dataset import SessionDataset
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.download import NamedSet, fetch
+from pyg_gnn.storage.download import NamedSet, fetch
 
 YOOCHOOSE = NamedSet(
     folder="yoochoose",

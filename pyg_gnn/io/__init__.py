@@ -1,1 +1,1 @@
-"""Files to validated tables, and results to files."""
+"""Tables in any format to checked columns, and back. It knows no clicks and no graphs."""

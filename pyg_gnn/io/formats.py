@@ -11,11 +11,11 @@ import pandas as pd
 import pyarrow as pa
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.compression import open_bytes, refuse_expansion
 from pyg_gnn.io.limits import MAX_LINE_CHARACTERS
 from pyg_gnn.io.roles import simplify
 from pyg_gnn.io.table import Table, quote_some
 from pyg_gnn.io.typed_tables import ArrowTable, FrameTable
+from pyg_gnn.storage.compression import open_bytes, refuse_expansion
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 

@@ -8,7 +8,3 @@ MAX_DISTINCT_IDS = 2**31 - 1  # Codes are int32. Row counts and offsets are int6
 MAX_SESSION_CLICKS = 1_000_000
 MAX_LACKING_SHARE = 0.2  # of the rows that lack an id or a time, and are left out
 MAX_FEATURE_MAGNITUDE = 3e38  # Models compute in float32.
-
-# A few bytes can unpack to more than any memory holds. Real logs pack to under one row a byte.
-MAX_ROWS_PER_PACKED_BYTE, FREE_UNPACKED_ROWS = 20, 5_000_000
-MAX_BYTES_PER_PACKED_BYTE, FREE_UNPACKED_BYTES = 300, 1 << 27

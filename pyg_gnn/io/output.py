@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.atomic import atomic_write
-from pyg_gnn.io.compression import CODECS
 from pyg_gnn.io.table import TEXT, is_text, used_bytes
+from pyg_gnn.storage.atomic import atomic_write
+from pyg_gnn.storage.compression import CODECS
 
 Chunk: TypeAlias = pd.DataFrame | pa.Table
 

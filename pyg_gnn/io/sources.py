@@ -8,13 +8,13 @@ import pandas as pd
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.io import formats
-from pyg_gnn.io.compression import format_suffix, open_bytes
-from pyg_gnn.io.files import Source, files_in, parts_of
 from pyg_gnn.io.joined_table import JoinedTable
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.table import Table
 from pyg_gnn.io.text_table import TextTable
 from pyg_gnn.io.typed_tables import ArrowTable, FrameTable
+from pyg_gnn.storage.compression import format_suffix, open_bytes
+from pyg_gnn.storage.files import Source, files_in, parts_of
 
 UNREADABLE = (".7z", ".tar", ".tgz", ".pkl")
 

@@ -15,13 +15,13 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.compression import open_bytes
 from pyg_gnn.io.layout import detect_layout, split_rows
 from pyg_gnn.io.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS, MAX_TITLE_ROWS
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.roles import name_counter
 from pyg_gnn.io.table import SAMPLE_ROWS, RowNumbers, Table, mask, quote
 from pyg_gnn.progress import progress
+from pyg_gnn.storage.compression import open_bytes
 
 BLOCK_CHARACTERS = MAX_LINE_CHARACTERS
 HEAD_CHARACTERS = 1 << 20

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.compression import refuse_expansion
 from pyg_gnn.io.table import SAMPLE_ROWS, RowNumbers, Table, mask
+from pyg_gnn.storage.compression import refuse_expansion
 
 CHUNK_CELLS = 1 << 23
 

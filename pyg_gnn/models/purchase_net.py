@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
-from pyg_gnn.datasets.item_rates import FOLDS, RATES
-from pyg_gnn.datasets.session_features import Context, Node
+from pyg_gnn.data.clicks.item_rates import FOLDS, RATES
+from pyg_gnn.data.clicks.measurements import Context, Node
 from pyg_gnn.nn import Dropout, Embedding, Linear, SAGEConv
 from pyg_gnn.ops import CSR, Graph, linear, relu_max, spmm
 

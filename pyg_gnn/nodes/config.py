@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from pyg_gnn.datasets.node_features import Scaling
-from pyg_gnn.datasets.node_split import SplitKind
+from pyg_gnn.data.features.encoder import Scaling
+from pyg_gnn.data.graph.classes import SplitKind
 from pyg_gnn.errors import InputError
 from pyg_gnn.nn.sage_conv import Aggregator
 from pyg_gnn.ops.sample_neighbors import MAX_FANOUT

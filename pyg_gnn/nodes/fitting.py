@@ -6,21 +6,21 @@ from pathlib import Path
 
 import torch
 
-from pyg_gnn.datasets.splitting import stratified_order
+from pyg_gnn.data.splits import stratified_order
 from pyg_gnn.errors import InputError
 from pyg_gnn.loaders import FullBatchLoader, Loader, NeighborLoader, WalkLoader
+from pyg_gnn.loaders.inference import ExactLoader, infer
 from pyg_gnn.models import GraphSAGE
 from pyg_gnn.models.node_models import NodeModel
-from pyg_gnn.nodes.candidates import BORROWED_ONE_IN, build_model
 from pyg_gnn.nodes.config import NodeConfig
-from pyg_gnn.nodes.inference import ExactLoader, infer
+from pyg_gnn.nodes.network import BORROWED_ONE_IN, build_model
 from pyg_gnn.nodes.objectives import Consistency, NodeClassification, WalkSimilarity
 from pyg_gnn.nodes.stages import Stage
 from pyg_gnn.progress import working
+from pyg_gnn.runs.folder import RunFolder
 from pyg_gnn.training import evaluate, fit
 from pyg_gnn.training.checkpoint import History
 from pyg_gnn.training.objective import Metrics
-from pyg_gnn.training.run_folder import RunFolder
 from pyg_gnn.training.seeding import seeded
 
 _MAX_PROBE_NODES = 50_000

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_gnn.nodes.inference import infer
+from pyg_gnn.loaders.inference import infer
 from pyg_gnn.training import Objective
 from pyg_gnn.training.metrics import f1_scores
 from pyg_gnn.training.objective import Metrics, Outputs, masked_mean

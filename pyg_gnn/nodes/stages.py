@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gnn.datasets.node_features import FeatureEncoder, Scaling
-from pyg_gnn.datasets.node_graph import TEST, TRAIN, VALIDATION, NodeGraph
-from pyg_gnn.datasets.node_split import Split
+from pyg_gnn.data.features.encoder import FeatureEncoder, Scaling
+from pyg_gnn.data.graph.classes import Split
+from pyg_gnn.data.graph.node_graph import TEST, TRAIN, VALIDATION, NodeGraph
 from pyg_gnn.loaders import GraphTensors
 from pyg_gnn.progress import working
 

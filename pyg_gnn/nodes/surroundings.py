@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gnn.io.click_log import spans
+from pyg_gnn.data.clicks.log import spans
 from pyg_gnn.loaders import GraphTensors
 from pyg_gnn.ops import renumber
 

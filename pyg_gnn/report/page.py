@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from pathlib import Path
 
-from pyg_gnn.io.atomic import atomic_write
+from pyg_gnn.storage.atomic import atomic_write
 
 # Nothing is fetched and no script runs, whatever a name may hold.
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"

@@ -2,6 +2,6 @@
 
 from pyg_gnn.sessions.config import SessionConfig
 from pyg_gnn.sessions.model import SessionModel, load
-from pyg_gnn.sessions.training import train
+from pyg_gnn.sessions.task import train
 
 __all__ = ["SessionConfig", "SessionModel", "load", "train"]

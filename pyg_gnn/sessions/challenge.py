@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pyg_gnn.data.clicks.log import spans
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.click_log import spans
 
 
 class Thresholds(NamedTuple):

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from pyg_gnn.data.clicks.encoder import Encoder, Rows
+from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.datasets import SessionDataset
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.click_log import ClickLog
 from pyg_gnn.io.table import quote
 from pyg_gnn.io.times import (
     DAY_MS,
@@ -16,7 +17,6 @@ from pyg_gnn.io.times import (
     time_step,
 )
 from pyg_gnn.sessions.config import SessionConfig
-from pyg_gnn.sessions.encoder import Encoder, Rows
 from pyg_gnn.sessions.network import Shape
 
 _ENOUGH = 20  # items or sessions, for a share of them to mean something

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from pyg_gnn.io.click_log import ClickLog, take_clicks
+from pyg_gnn.data.clicks.log import ClickLog, take_clicks
 
 CLICK_BUDGET = 2_000_000  # each item tried costs a copy of the session
 

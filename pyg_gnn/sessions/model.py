@@ -12,35 +12,35 @@ import pandas as pd
 import pyarrow as pa
 from torch.nn import Module
 
+from pyg_gnn.data.clicks.buy_times import before_purchases
+from pyg_gnn.data.clicks.encoder import Encoder, Rows
+from pyg_gnn.data.clicks.log import ClickLog, take_sessions
+from pyg_gnn.data.clicks.prefixes import prefixes_of
+from pyg_gnn.data.clicks.reading import read_events
 from pyg_gnn.data_check import Checking, DataCheck
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.atomic import atomic_write, refuse_existing
-from pyg_gnn.io.click_log import ClickLog, take_sessions
-from pyg_gnn.io.events import read_events
-from pyg_gnn.io.files import Source, files_of
 from pyg_gnn.io.ids import as_given
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.output import table_writer
-from pyg_gnn.io.purchase_times import before_purchases
 from pyg_gnn.io.times import MINUTE_MS
 from pyg_gnn.ops.cpu.cores import sharing_cores
 from pyg_gnn.report import draw_session
+from pyg_gnn.runs.files import load_run, mixed_files, own_files
+from pyg_gnn.runs.settings import build, with_reading
 from pyg_gnn.sessions import explanation
 from pyg_gnn.sessions.challenge import Thresholds
 from pyg_gnn.sessions.checks import check_ids, check_inputs
 from pyg_gnn.sessions.config import SessionConfig
-from pyg_gnn.sessions.encoder import Encoder, Rows
-from pyg_gnn.sessions.migration import migrated
+from pyg_gnn.sessions.migrations import migrated
 from pyg_gnn.sessions.network import Shape, build_network
-from pyg_gnn.sessions.prefixes import prefixes_of
 from pyg_gnn.sessions.scores import Scores
 from pyg_gnn.sessions.scoring import Columns, score_log
 from pyg_gnn.sessions.seen import SeenSessions
 from pyg_gnn.sessions.splits import require_both_classes
+from pyg_gnn.storage.atomic import atomic_write, refuse_existing
+from pyg_gnn.storage.files import Source, files_of
 from pyg_gnn.training.evaluation import join_outputs
 from pyg_gnn.training.objective import Metrics
-from pyg_gnn.training.run_files import load_run, mixed_files, own_files
-from pyg_gnn.training.settings import build, with_reading
 
 _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # pandas' `str`
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from torch.nn import Module
 
+from pyg_gnn.data.clicks.encoder import Encoder
+from pyg_gnn.data.clicks.item_rates import item_rates
 from pyg_gnn.datasets import SessionDataset
-from pyg_gnn.datasets.item_rates import item_rates
 from pyg_gnn.io.times import time_step
 from pyg_gnn.loaders import SessionLoader
 from pyg_gnn.models import PurchaseNet, TopKNet
 from pyg_gnn.sessions.config import SessionConfig
-from pyg_gnn.sessions.encoder import Encoder
 
 # An id earns an embedding once it is this common; until then its smoothed rates say all there is.
 MIN_ITEM_SESSIONS, MIN_CATEGORY_NODES = 1000, 100

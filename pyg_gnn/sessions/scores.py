@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
+from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.datasets import SessionDataset
-from pyg_gnn.io.click_log import ClickLog
+from pyg_gnn.models.purchase_objective import SessionObjective
 from pyg_gnn.sessions.challenge import Challenge, Thresholds
 from pyg_gnn.training import metrics
 from pyg_gnn.training.objective import Metrics, Outputs
-from pyg_gnn.training.session_objective import SessionObjective
 
 CLICKS_SEEN = {"1": 1, "2": 2, "3": 3, "4": 4, "5": 5, "6-10": 10, "11+": np.inf}  # upper ends
 

@@ -11,15 +11,15 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from pyg_gnn.datasets.logs import chunks
-from pyg_gnn.datasets.session_graphs import build_graphs
-from pyg_gnn.io.click_log import ClickLog
+from pyg_gnn.data.clicks.encoder import Rows
+from pyg_gnn.data.clicks.graphs import build_graphs
+from pyg_gnn.data.clicks.log import ClickLog
+from pyg_gnn.data.clicks.logs import chunks
 from pyg_gnn.io.ids import as_given
 from pyg_gnn.models import PurchaseNet
+from pyg_gnn.models.purchase_objective import SessionObjective
 from pyg_gnn.sessions.challenge import Thresholds, solution_lines
-from pyg_gnn.sessions.encoder import Rows
 from pyg_gnn.training.objective import Outputs
-from pyg_gnn.training.session_objective import SessionObjective
 
 CHUNK_CLICKS = {"cpu": 1 << 14, "cuda": 1 << 19}  # a batch that suits the caches, or fills a GPU
 

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
-from pyg_gnn.io.click_log import ClickLog
+from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.io.table import raw_text, used_bytes
-from pyg_gnn.io.tensors import Tensors
 from pyg_gnn.io.times import HOUR_MS
 from pyg_gnn.ops.cpu.launch import serial
+from pyg_gnn.storage.tensors import Tensors
 
 _SAME_HOURS = 24  # an export in another zone, or with dates alone, still matches
 _LAST_HOUR = (1 << 21) - 1  # in the year 2209

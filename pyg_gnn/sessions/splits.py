@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from pyg_gnn.data.splits import stratified_order
 from pyg_gnn.datasets import SessionDataset
-from pyg_gnn.datasets.splitting import stratified_order
 from pyg_gnn.errors import InputError
 from pyg_gnn.sessions.config import SessionConfig
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.tensors import load_tensors, save_tensors
+from pyg_gnn.storage.tensors import load_tensors, save_tensors
 from pyg_gnn.training import ranks
 from pyg_gnn.training.optimizer import Optimizer
 

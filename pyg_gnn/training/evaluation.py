@@ -9,12 +9,12 @@ from torch.nn import Module
 from pyg_gnn.errors import InputError
 from pyg_gnn.loaders.base import Loader
 from pyg_gnn.models import PurchaseNet
+from pyg_gnn.models.purchase_objective import SessionObjective
 from pyg_gnn.ops.cpu.cores import sharing_cores
 from pyg_gnn.progress import progress
 from pyg_gnn.training import ranks
 from pyg_gnn.training.batches import Batches, as_batches
 from pyg_gnn.training.objective import Classification, Metrics, Objective, Outputs, uncompiled
-from pyg_gnn.training.session_objective import SessionObjective
 
 BATCH_SIZE = 4096
 

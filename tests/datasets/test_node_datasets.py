@@ -18,10 +18,10 @@ from torch_geometric.data import Data, InMemoryDataset
 from torch_geometric.io import read_planetoid_data
 from torch_geometric.loader import DataLoader
 
+from pyg_gnn.data.features.encoder import FeatureEncoder
+from pyg_gnn.data.graph.planetoid import PARTS
+from pyg_gnn.data.graph.sources import load_graph
 from pyg_gnn.datasets import CiteSeerDataset, CoraDataset, NodeDataset, PubMedDataset
-from pyg_gnn.datasets.node_features import FeatureEncoder
-from pyg_gnn.datasets.node_sources import load_graph
-from pyg_gnn.datasets.planetoid import PARTS
 from pyg_gnn.errors import InputError
 
 CONTENT = "007\t1\t0\tA\n7\t0\t2.5\tB\nNA\t0\t0\tA\n"
@@ -117,7 +117,7 @@ def test_a_named_set_is_downloaded_checked_or_asked_for(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         for host in ("LINQS", "PLANETOID"):
             address = f"http://127.0.0.1:{server.server_port}"
-            monkeypatch.setattr(f"pyg_gnn.datasets.citation_sets.{host}", address)
+            monkeypatch.setattr(f"pyg_gnn.data.graph.citation_sets.{host}", address)
         pubmed = PubMedDataset(val_fraction=0, test_fraction=0)
         with pytest.raises(InputError, match="sha256"):
             CoraDataset()

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+from pyg_gnn.data.clicks.item_rates import FOLDS, item_rates
+from pyg_gnn.data.clicks.measurements import Context, Node
+from pyg_gnn.data.clicks.reading import read_events
 from pyg_gnn.datasets import SessionDataset, YooChooseDataset, demo_shop
-from pyg_gnn.datasets.item_rates import FOLDS, item_rates
-from pyg_gnn.datasets.session_features import Context, Node
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.events import read_events
 
 START = pd.Timestamp("2014-04-01 06:00")
 

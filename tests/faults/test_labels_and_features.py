@@ -8,11 +8,11 @@ from pandas.testing import assert_frame_equal
 from torch_geometric.data import Data
 
 from pyg_gnn import nodes, sessions
+from pyg_gnn.data.graph.sources import load_graph
+from pyg_gnn.data.graph.tables import read_nodes
+from pyg_gnn.data.splits import stratified_order
 from pyg_gnn.datasets import NodeDataset
-from pyg_gnn.datasets.node_sources import load_graph
-from pyg_gnn.datasets.splitting import stratified_order
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.graph_tables import read_nodes
 from pyg_gnn.io.options import ReadOptions
 
 EDGES = pd.DataFrame({"source": [0], "target": [1]})

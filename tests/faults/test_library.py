@@ -15,8 +15,8 @@ from torch_geometric.loader import DataLoader
 from torch_geometric.nn import global_mean_pool
 
 from pyg_gnn import nodes, ops, sessions
+from pyg_gnn.data.clicks.logs import pack_log, unpack_log
 from pyg_gnn.datasets import CoraDataset, SessionDataset
-from pyg_gnn.datasets.logs import pack_log, unpack_log
 from pyg_gnn.errors import InputError
 from pyg_gnn.loaders import FullBatchLoader, GraphLoader, NeighborLoader, SessionLoader
 from pyg_gnn.models import PurchaseNet

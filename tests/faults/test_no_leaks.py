@@ -6,10 +6,10 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from pyg_gnn import nodes, sessions
+from pyg_gnn.data.clicks.prefixes import PrefixLoader, prefixes_of
+from pyg_gnn.data.clicks.reading import read_events
 from pyg_gnn.datasets import NodeDataset, SessionDataset
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.events import read_events
-from pyg_gnn.sessions.prefixes import PrefixLoader, prefixes_of
 from pyg_gnn.training.metrics import auc_interval
 
 QUICK = {"epochs": 1, "batch_size": 256, "device": "cpu"}

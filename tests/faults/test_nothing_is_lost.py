@@ -9,10 +9,10 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from pyg_gnn import nodes, sessions
+from pyg_gnn.data.clicks.reading import read_events
 from pyg_gnn.datasets import SessionDataset, session_dataset
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.events import read_events
-from pyg_gnn.training import run_folder
+from pyg_gnn.runs import folder as run_folder
 
 QUICK = {"epochs": 1, "batch_size": 512, "device": "cpu"}
 

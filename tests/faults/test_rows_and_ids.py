@@ -9,10 +9,10 @@ import scipy.io
 import scipy.sparse as sp
 from pandas.testing import assert_frame_equal
 
-from pyg_gnn.datasets.node_sources import load_graph
+from pyg_gnn.data.clicks.reading import read_events
+from pyg_gnn.data.graph.sources import load_graph
+from pyg_gnn.data.graph.tables import read_nodes
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.events import read_events
-from pyg_gnn.io.graph_tables import read_nodes
 from pyg_gnn.io.options import ReadOptions
 
 
@@ -217,8 +217,8 @@ def test_all_unknown_events_are_named_at_once(saved, tiny_chunks):
 
 @pytest.mark.parametrize("row", [b"1,2\n", b"\n", b"1," + b"x" * 4000 + b"\n"])
 def test_a_file_that_unpacks_beyond_reason_is_refused(row, saved, monkeypatch):
-    monkeypatch.setattr("pyg_gnn.io.limits.FREE_UNPACKED_ROWS", 100_000)
-    monkeypatch.setattr("pyg_gnn.io.limits.FREE_UNPACKED_BYTES", 1 << 20)
+    monkeypatch.setattr("pyg_gnn.storage.compression.FREE_UNPACKED_ROWS", 100_000)
+    monkeypatch.setattr("pyg_gnn.storage.compression.FREE_UNPACKED_BYTES", 1 << 20)
     content = b"session,item\n1,2\n" + row * (4_000_000 // len(row))
     with pytest.raises(InputError, match=r"unpacks .* the limit is"):
         read_events(saved(gzip.compress(content), "c.csv.gz"))

@@ -8,10 +8,10 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from pyg_gnn import nodes, sessions
+from pyg_gnn.data.clicks.reading import read_events
+from pyg_gnn.data.graph.tables import read_nodes
 from pyg_gnn.datasets import SessionDataset
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.events import read_events
-from pyg_gnn.io.graph_tables import read_nodes
 from pyg_gnn.io.options import ReadOptions
 
 

@@ -11,7 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.download import NamedSet, fetch
+from pyg_gnn.storage.download import NamedSet, fetch
 
 pytest.importorskip("pooch")
 py7zr = pytest.importorskip("py7zr")

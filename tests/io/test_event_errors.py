@@ -5,8 +5,8 @@ import gzip
 import pandas as pd
 import pytest
 
+from pyg_gnn.data.clicks.reading import read_events
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.events import read_events
 from pyg_gnn.io.options import ReadOptions
 
 TIME = "2014-04-07T10:51:09Z"
@@ -118,7 +118,7 @@ def test_bad_options(options):
 
 
 def test_limits(saved, monkeypatch):
-    monkeypatch.setattr("pyg_gnn.io.event_sessions.MAX_SESSION_CLICKS", 3)
+    monkeypatch.setattr("pyg_gnn.data.clicks.sessions.MAX_SESSION_CLICKS", 3)
     assert len(read_events(saved("session,item\n" + "1,5\n" * 3)).item) == 3
     with pytest.raises(InputError, match="'1' has 4 clicks, and the limit is 3"):
         read_events(saved("session,item\n" + "1,5\n" * 4))

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from pyg_gnn.io.click_log import NEVER
-from pyg_gnn.io.events import read_events
+from pyg_gnn.data.clicks.log import NEVER
+from pyg_gnn.data.clicks.reading import read_events
 from pyg_gnn.io.options import ReadOptions
 
 HEADER = "session_id,timestamp,item_id,category\n"

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from pyg_gnn.data.clicks.reading import read_events
+from pyg_gnn.data.graph.tables import read_edges, read_nodes
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.events import read_events
-from pyg_gnn.io.graph_tables import read_edges, read_nodes
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.output import write_table
 

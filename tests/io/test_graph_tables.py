@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pyg_gnn.data.graph.tables import TrainedColumns, read_edges, read_nodes
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.graph_tables import TrainedColumns, read_edges, read_nodes
 from pyg_gnn.io.options import ReadOptions
 
 NODES = "id,age,city,active,label\n007,31,Zürich,true,cat\nNA,,Rome,FALSE,\n7,4.5,,true,dog\n"

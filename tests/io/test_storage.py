@@ -11,9 +11,9 @@ import pytest
 import torch
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.atomic import atomic_write, refuse_existing
-from pyg_gnn.io.cache import cached, fingerprint
-from pyg_gnn.io.tensors import load_tensors, pack_text, save_tensors, unpack_text
+from pyg_gnn.storage.atomic import atomic_write, refuse_existing
+from pyg_gnn.storage.cache import cached, fingerprint
+from pyg_gnn.storage.tensors import load_tensors, pack_text, save_tensors, unpack_text
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyg_gnn.io.graph_tables import read_edges
+from pyg_gnn.data.graph.tables import read_edges
 from pyg_gnn.io.text_codes import number_texts
 
 

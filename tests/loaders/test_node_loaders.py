@@ -4,11 +4,10 @@ from torch.testing import assert_close
 from torch_geometric.data import Data
 from torch_geometric.nn import SAGEConv as PlainSAGEConv
 
-from pyg_gnn.loaders import GraphTensors, NeighborLoader, WalkLoader
+from pyg_gnn.loaders import GraphTensors, NeighborLoader, WalkLoader, inference
 from pyg_gnn.loaders.base import PADDING
 from pyg_gnn.models import GCN, GraphSAGE
 from pyg_gnn.nn import SAGEConv
-from pyg_gnn.nodes import inference
 from pyg_gnn.nodes.objectives import NodeClassification, WalkSimilarity
 from pyg_gnn.ops import spmm
 from pyg_gnn.training import evaluate, fit

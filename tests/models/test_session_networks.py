@@ -8,14 +8,14 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.plain_recipe import PlainTopKNet
+from pyg_gnn.data.clicks.item_rates import assign_folds, item_rates
 from pyg_gnn.datasets import SessionDataset
-from pyg_gnn.datasets.item_rates import assign_folds, item_rates
 from pyg_gnn.loaders import SessionLoader
 from pyg_gnn.loaders.base import PADDING
 from pyg_gnn.models import PurchaseNet, TopKNet
+from pyg_gnn.models.purchase_objective import SessionObjective
 from pyg_gnn.ops import trace_backends, use_backend
 from pyg_gnn.training import fit, predict
-from pyg_gnn.training.session_objective import SessionObjective
 
 ITEMS = 301
 OBJECTIVE = SessionObjective()

@@ -18,7 +18,7 @@ from torch_geometric.datasets import KarateClub
 from pyg_gnn import nodes
 from pyg_gnn.datasets import NodeDataset
 from pyg_gnn.errors import InputError
-from pyg_gnn.training.settings import PRESETS, read_settings
+from pyg_gnn.runs.settings import PRESETS, read_settings
 
 ROOT = Path(__file__).parents[2]
 QUICK = {"epochs": 6, "hidden": 8, "device": "cpu"}
@@ -35,7 +35,7 @@ MODES = {
 def fixed_split(monkeypatch):
     """A stratified split would move with the labels that these tests change."""
     order = lambda labels, _: np.random.default_rng(0).permutation(len(labels))  # noqa: E731
-    monkeypatch.setattr("pyg_gnn.datasets.node_split.stratified_order", order)
+    monkeypatch.setattr("pyg_gnn.data.graph.classes.stratified_order", order)
 
 
 def assert_same_weights(first, second):
@@ -67,7 +67,7 @@ def test_a_graph_with_no_features_and_few_labels(tables, placeholder):
 
 
 def test_a_large_graph_is_sampled_and_holds_out_nothing_if_told_so(tables, monkeypatch):
-    monkeypatch.setattr("pyg_gnn.nodes.candidates.MAX_FULL_BATCH", 1000)
+    monkeypatch.setattr("pyg_gnn.nodes.network.MAX_FULL_BATCH", 1000)
     model = nodes.train(**tables, val_fraction=0, test_fraction=0, epochs=15)
     assert (model.config.batching, model.config.fanout) == ("sampled", (25, 10))
     assert model.metrics["split"] == {"train": 300, "validation": 0, "test": 0}

@@ -9,8 +9,8 @@ import torch
 from filelock import FileLock
 
 from pyg_gnn import sessions
+from pyg_gnn.data.clicks.reading import read_events
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.events import read_events
 
 SETTINGS = {
     "live": False,

@@ -4,12 +4,12 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from pyg_gnn import sessions
+from pyg_gnn.data.clicks.buy_times import before_purchases
+from pyg_gnn.data.clicks.prefixes import prefixes_of
+from pyg_gnn.data.clicks.reading import read_events
 from pyg_gnn.datasets import demo_shop
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.events import read_events
 from pyg_gnn.io.options import ReadOptions
-from pyg_gnn.io.purchase_times import before_purchases
-from pyg_gnn.sessions.prefixes import prefixes_of
 
 QUICK = {"live": False, "epochs": 2, "batch_size": 128, "device": "cpu"}
 

@@ -3,8 +3,8 @@ import re
 import pytest
 
 from pyg_gnn.errors import InputError
+from pyg_gnn.runs.settings import PRESETS, build, merge, read_settings, to_settings
 from pyg_gnn.sessions import SessionConfig
-from pyg_gnn.training.settings import PRESETS, build, merge, read_settings, to_settings
 
 
 def test_text_is_parsed_by_each_settings_type():

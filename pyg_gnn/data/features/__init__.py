@@ -1,0 +1,1 @@
+"""Any table's columns to numbers that a network can read."""

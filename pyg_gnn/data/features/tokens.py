@@ -1,0 +1,174 @@
+"""Sparse features from tokens: categories, words, and the edges of a graph without features."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from pyg_gnn.data.graph.node_graph import Matrix, NodeGraph
+from pyg_gnn.data_check import DataCheck
+from pyg_gnn.errors import InputError
+from pyg_gnn.io.ids import positions
+from pyg_gnn.io.table import mask, quote
+
+Kind = Literal["category", "words", "neighbors", "degree"]
+
+MAX_TOKENS = 50_000  # for each column, the most frequent
+_MIN_NODES = 2  # a token of one node says nothing about any other
+_FEW_VALUES = 50  # a column with no more is a category, even if its values have several words
+_ENOUGH_VALUES = 20  # fewer may all be new by chance
+_LEAST_KNOWN = 0.05  # of a column's values
+_NOTABLE_UNKNOWN = {"category": 0.25, "words": 0.75, "neighbors": 0.75}  # Many words are rare.
+_TRUTHS = {"true": "yes|y|t|true|1", "false": "no|n|f|false|0"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vocabulary:
+    """A feature for each token. Tokens that it has not seen are ignored."""
+
+    column: str
+    kind: Kind
+    tokens: list[str]
+    weights: list[float]
+
+    def encode(self, graph: NodeGraph, check: DataCheck | None = None) -> sp.csr_array:
+        """[N, tokens], with rows of length one. With a `check`, unknown values are looked into."""
+        present, found = _tokenise(graph, self.column, self.kind)
+        tokens = pa.array(self.tokens, pa.large_string())
+        place = positions(found, tokens)
+        if self.kind == "category" and (place < 0).any():
+            place = np.where(place < 0, positions(_canonical(found), _canonical(tokens)), place)
+        known = np.flatnonzero(place >= 0)
+        weights = np.array(self.weights, np.float32)[place[known]]
+        rename = sp.csr_array((weights, (known, place[known])), (len(found), len(self.tokens)))
+        encoded = unit_rows(present @ rename, 2)
+        if check is not None and self.kind != "degree" and self.tokens:
+            self._check_unknown(present, found, place, check)
+        return encoded
+
+    def _check_unknown(
+        self, present: sp.csr_array, found: pa.Array, place: np.ndarray, check: DataCheck
+    ) -> None:
+        count = np.bincount(present.indices, minlength=len(found)) * mask(pc.not_equal(found, ""))
+        unknown, total = count * (place < 0), int(count.sum())
+        what = "neighbours" if self.kind == "neighbors" else f"values of {quote(self.column)}"
+        # The weights tell how many known tokens a training node had. Names and ids have few.
+        was_covered = np.exp(1 - np.array(self.weights)).sum() > 0.5
+        enough = total >= (1 if self.kind == "neighbors" else _ENOUGH_VALUES)
+        if was_covered and enough and unknown.sum() > (1 - _LEAST_KNOWN) * total:
+            remedy = (
+                "A model without features knows nodes by their ids: use those of its training, "
+                "or train on this graph."
+                if self.kind == "neighbors"
+                else "Spell them as in training, or do without the column with "
+                f"--set read.ignored_columns={self.column}."
+            )
+            raise InputError(
+                f"The model knows next to none of the {what}: it was trained on ones such as "
+                f"{quote(self.tokens[0])}, and these are such as "
+                f"{quote(found[int(unknown.argmax())])}. {remedy}"
+            )
+        notable = was_covered and unknown.sum() > _NOTABLE_UNKNOWN[self.kind] * total
+        label = f"{what} not seen in training"
+        check.count(label, unknown.sum(), of=total * notable, meaning="They count as missing.")
+
+
+def fit_vocabularies(
+    graph: NodeGraph, rows: NDArray[np.int64], has_numbers: bool
+) -> list[Vocabulary]:
+    """One for each text column. Without any features, nodes are described by their edges."""
+    vocabularies = [
+        _fit(graph, rows, name, _kind(column.take(rows))) for name, column in graph.texts.items()
+    ]
+    vocabularies = [vocabulary for vocabulary in vocabularies if vocabulary.tokens]
+    if vocabularies or has_numbers:
+        return vocabularies
+    return [_fit(graph, rows, "neighbour", "neighbors"), _fit(graph, rows, "degree", "degree")]
+
+
+def rarity(count: np.ndarray, total: int) -> np.ndarray:
+    """Smoothed inverse document frequency."""
+    return np.log((1 + total) / (1 + count)) + 1
+
+
+def unit_rows(matrix: Matrix, power: int) -> Matrix:
+    """Scale the rows, in place, to a `power`-norm of one."""
+    length = (abs(matrix).astype(np.float64) ** power).sum(1) ** (1 / power)
+    length[length == 0] = 1
+    if isinstance(matrix, np.ndarray):
+        matrix /= length[:, None]
+    else:
+        matrix.data /= np.repeat(length, np.diff(matrix.indptr))
+    return matrix
+
+
+def _kind(column: pa.Array) -> Kind:
+    values = pc.unique(column)
+    if len(values) <= min(_FEW_VALUES, len(column) // 2):
+        return "category"
+    wordy = pc.mean(pc.match_substring_regex(values, r"[\pL\pN][^\pL\pN\pM_]+[\pL\pN]")).as_py()
+    return "words" if wordy > 0.25 else "category"
+
+
+def _fit(graph: NodeGraph, rows: NDArray[np.int64], column: str, kind: Kind) -> Vocabulary:
+    present, found = _tokenise(graph, column, kind)
+    count = np.bincount(present[rows].indices, minlength=len(found))
+    if kind == "category":
+        found, count = _merge_spellings(found.filter(count > 0), count[count > 0])
+    count[pc.equal(found, "").to_numpy(zero_copy_only=False)] = 0
+    count[(count == len(rows)) & (kind in ("category", "words"))] = 0  # it tells no node apart
+    # Ties go by spelling: the order of discovery depends on rows that must have no influence.
+    table = pa.table({"count": count, "token": found})
+    table = table.filter(count >= (1 if kind == "degree" else _MIN_NODES))
+    table = table.sort_by([("count", "descending"), ("token", "ascending")])[:MAX_TOKENS]
+    weights = rarity(table["count"].to_numpy(), len(rows)).tolist()
+    return Vocabulary(column=column, kind=kind, tokens=table["token"].to_pylist(), weights=weights)
+
+
+def _canonical(values: pa.Array) -> pa.Array:
+    """One spelling for `Oslo` and `OSLO`, for `yes` and `True`, and for `3` and `3.0`."""
+    values = pc.utf8_lower(pc.replace_substring_regex(values, r"^(-?\d+)\.0+$", r"\1"))
+    for truth, spellings in _TRUTHS.items():
+        values = pc.replace_substring_regex(values, f"^({spellings})$", truth)
+    return pc.replace_substring_regex(values, r"[\pZ_]+", " ")
+
+
+def _merge_spellings(found: pa.Array, count: np.ndarray) -> tuple[pa.Array, np.ndarray]:
+    """One token for each category. Short codes, such as `a` and `A`, may differ on purpose."""
+    key = pc.if_else(pc.greater(pc.utf8_length(found), 2), _canonical(found), found)
+    table = pa.table({"key": key, "token": found, "count": count})
+    merged = table.group_by("key", use_threads=False).aggregate(
+        [("token", "min"), ("count", "sum")]
+    )
+    return merged["token_min"].combine_chunks(), merged["count_sum"].to_numpy().copy()
+
+
+def _tokenise(graph: NodeGraph, column: str, kind: Kind) -> tuple[sp.csr_array, pa.Array]:
+    """[N, found] which tokens each node has, and those tokens."""
+    rowptr = np.arange(graph.num_nodes + 1)
+    if kind == "neighbors":
+        rowptr, codes, found = (
+            graph.adjacency.rowptr.numpy(),
+            graph.adjacency.col.numpy(),
+            graph.ids,
+        )
+    elif kind == "degree":
+        steps = np.unique(np.append(0, np.sqrt(2) ** np.arange(63)).round().astype(np.int64))
+        codes = np.searchsorted(steps, graph.adjacency.rowptr.diff().numpy(), "right") - 1
+        found = pa.array([f"about {step}" for step in steps])
+    else:
+        tokens = graph.texts[column]
+        if kind == "words":
+            spaced = pc.replace_substring_regex(pc.utf8_lower(tokens), r"[^\pL\pN\pM_ ]+", " ")
+            lists = pc.ascii_split_whitespace(spaced)
+            rowptr, tokens = lists.offsets.to_numpy(), lists.flatten()
+        coded = tokens.dictionary_encode()
+        codes, found = coded.indices.to_numpy(), coded.dictionary
+    entries = np.ones(len(codes), bool), codes, rowptr
+    present = sp.csr_array(entries, (graph.num_nodes, len(found)), copy=kind != "neighbors")
+    present.sum_duplicates()
+    return present, found

@@ -1,0 +1,160 @@
+"""A graph as it was read: ids, raw feature columns, labels and edges. N is the number of nodes."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+import torch
+import xxhash
+from numpy.typing import NDArray
+
+from pyg_gnn.data_check import DataCheck
+from pyg_gnn.errors import InputError
+from pyg_gnn.io.ids import positions
+from pyg_gnn.ops import CSR
+from pyg_gnn.storage.tensors import Meta, Tensors, pack_text, unpack_text
+
+Matrix: TypeAlias = np.ndarray | sp.csr_array
+UNUSED, TRAIN, VALIDATION, TEST = range(4)
+MAX_NODES = 2**31 - 1
+_DESCRIPTION = ("number_names", "date_names", "classes", "id_type", "label_type", "directed")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeGraph:
+    """Nothing here is fitted, so one cached copy serves every split and every model."""
+
+    ids: pa.LargeStringArray  # [N] as the user wrote them
+    adjacency: CSR  # [N, N] row i lists, in order and once each, the other nodes that send to i
+    numbers: Matrix  # [N, F] float32, NaN where missing
+    number_names: list[str] | None = None  # None: the columns of a matrix, known by position
+    date_names: list[str] = field(default_factory=list)  # those that are days since 1970
+    texts: dict[str, pa.LargeStringArray] = field(default_factory=dict)  # [N] "" where missing
+    labels: NDArray[np.int64]  # [N] position in `classes`, -1 without a label
+    classes: list[str]
+    id_type: str | None = None  # these two are for `as_given`
+    label_type: str | None = None
+    given_split: NDArray[np.int8] | None = None  # [N] UNUSED, TRAIN, VALIDATION or TEST
+    directed: bool  # if not, `adjacency` has each edge both ways
+    check: DataCheck
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.ids)
+
+    def subgraph(self, keep: NDArray[np.bool_]) -> Self:
+        """The nodes in `keep` and the edges among them."""
+        if keep.all():
+            return self
+        return replace(
+            self,
+            ids=self.ids.filter(keep),
+            adjacency=_as_adjacency(self._links()[keep][:, keep]),
+            numbers=self.numbers[keep],
+            texts={name: column.filter(keep) for name, column in self.texts.items()},
+            labels=self.labels[keep],
+            given_split=None if self.given_split is None else self.given_split[keep],
+        )
+
+    def undirected(self) -> Self:
+        links = self._links()
+        return replace(self, adjacency=_as_adjacency(links + links.T), directed=False)
+
+    def fingerprints(self) -> dict[str, str]:
+        """Hashes of the "nodes" and of the "edges", whatever form they came in."""
+        tensors, meta = self.pack()
+        names = [meta[key] for key in ("number_names", "classes", "texts")]
+        digests = {"nodes": xxhash.xxh3_128(repr(names).encode()), "edges": xxhash.xxh3_128()}
+        for name, tensor in tensors.items():
+            digests["edges" if name in ("rowptr", "col") else "nodes"].update(
+                tensor.contiguous().numpy().data
+            )
+        return {name: digest.hexdigest() for name, digest in digests.items()}
+
+    def pack(self) -> tuple[Tensors, Meta]:
+        arrays = {"labels": self.labels, "given_split": self.given_split}
+        if isinstance(self.numbers, np.ndarray):
+            arrays["numbers"] = self.numbers
+        else:
+            arrays |= {part: getattr(self.numbers, part) for part in ("data", "indices", "indptr")}
+        tensors = {"rowptr": self.adjacency.rowptr, "col": self.adjacency.col}
+        tensors |= {name: torch.from_numpy(a) for name, a in arrays.items() if a is not None}
+        for position, column in enumerate([self.ids, *self.texts.values()]):
+            tensors |= pack_text(f"text{position}", column)
+        meta = {name: getattr(self, name) for name in _DESCRIPTION}
+        meta |= {"shape": self.numbers.shape, "texts": list(self.texts), "check": vars(self.check)}
+        return tensors, meta
+
+    @classmethod
+    def unpack(cls, tensors: Tensors, meta: Meta) -> Self:
+        arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
+        numbers = arrays.get("numbers")
+        if numbers is None:
+            parts = arrays["data"], arrays["indices"], arrays["indptr"]
+            numbers = sp.csr_array(parts, tuple(meta["shape"]))
+        ids, *texts = (unpack_text(f"text{i}", tensors) for i in range(1 + len(meta["texts"])))
+        return cls(
+            ids=ids,
+            adjacency=CSR(tensors["rowptr"], tensors["col"], None, len(ids)),
+            numbers=numbers,
+            texts=dict(zip(meta["texts"], texts, strict=True)),
+            labels=arrays["labels"],
+            given_split=arrays.get("given_split"),
+            check=DataCheck(**meta["check"]),
+            **{name: meta[name] for name in _DESCRIPTION},
+        )
+
+    def _links(self) -> sp.csr_array:
+        rowptr, col = self.adjacency.rowptr.numpy(), self.adjacency.col.numpy()
+        return sp.csr_array((np.ones(len(col), bool), col, rowptr), self.adjacency.shape)
+
+
+def link(
+    source: np.ndarray, target: np.ndarray, num_nodes: int, directed: bool
+) -> tuple[CSR, DataCheck]:
+    """The adjacency of some edges, where -1 is a node that is not listed, and what was left out."""
+    if not 0 < num_nodes <= MAX_NODES:
+        raise InputError(f"The graph has {num_nodes:,} nodes, expected 1 to {MAX_NODES:,}.")
+    listed = (source >= 0) & (target >= 0)
+    keep = listed & (source != target)
+    ends = [end[keep].astype(np.int32, copy=False) for end in (target, source)]
+    links = sp.csr_array((np.ones(len(ends[0]), bool), tuple(ends)), (num_nodes, num_nodes))
+    if not directed:
+        links = links + links.T
+    num_listed, num_kept = int(listed.sum()), int(keep.sum())
+    num_edges = links.nnz if directed else links.nnz // 2
+    check = DataCheck({"nodes": num_nodes, "edge rows": len(source), "edges": num_edges})
+    check.count(
+        "edge rows left out for naming an unlisted node",
+        len(source) - num_listed,
+        of=len(source),
+        meaning="Check that both tables spell the ids alike, and that the nodes are complete.",
+    )
+    check.count("edge rows left out as self loops", num_listed - num_kept)
+    check.count("edge rows merged as repeats", num_kept - num_edges)
+    return _as_adjacency(links), check
+
+
+def dense(matrix: Matrix) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def numbered(count: int) -> pa.LargeStringArray:
+    """Ids for nodes that came without any: "0", "1", ..."""
+    return pa.array(np.arange(count)).cast(pa.large_string())
+
+
+def code_labels(labels: pa.Array) -> tuple[NDArray[np.int64], list[str]]:
+    """Each label's position among the class names; null is -1. Whole numbers sort by value."""
+    names = pc.unique(labels).drop_null().to_pylist()
+    names.sort(key=lambda name: (len(name) if name.isdigit() else np.inf, name))
+    return positions(labels, pa.array(names, pa.large_string())).astype(np.int64), names
+
+
+def _as_adjacency(links: sp.csr_array) -> CSR:
+    links.sort_indices()
+    rowptr, col = (torch.from_numpy(a.astype(np.int64)) for a in (links.indptr, links.indices))
+    return CSR(rowptr, col, None, links.shape[1], check=False)

@@ -1,0 +1,198 @@
+"""The folder of a run while it trains. No failure and no kill costs the model that it held."""
+
+import json
+import logging
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import xxhash
+import yaml
+from filelock import FileLock, Timeout
+
+from pyg_gnn.errors import InputError
+from pyg_gnn.runs.files import (
+    CONFIG,
+    FILES,
+    FORMAT_VERSION,
+    MANIFEST,
+    METRICS,
+    MODEL,
+    NEXT,
+    REPORT,
+    VOCABULARIES,
+    is_finished,
+    read_manifest,
+    write_json,
+)
+from pyg_gnn.runs.settings import Settings, read_settings
+from pyg_gnn.storage.atomic import atomic_write, refuse_existing
+from pyg_gnn.storage.tensors import Meta, Tensors, checksum, save_tensors
+from pyg_gnn.training import ranks
+
+# Where the data lies and what it runs on may change between a run's parts; the data may not.
+MOVABLE = ("data", "clicks", "buys", "nodes", "edges", "device")
+_CHECKPOINTS = "checkpoint-*.safetensors"
+_LEFTOVERS = (".*.partial-*", ".tmp" + "[0-9A-Za-z]" * 6)  # of our writer, and of safetensors'
+
+
+@dataclass
+class RunFolder:
+    """With no `path`, nothing is written."""
+
+    path: Path | None
+    task: str
+    resume: bool = False
+    overwrite: bool = False
+    _work: Path | None = field(default=None, init=False)  # `path`, or `NEXT` in it
+    _manifest: dict[str, Any] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        """Refuse at once what would be refused after the data is read."""
+        if self.resume and (self.path is None or self.overwrite):
+            raise InputError("--resume needs --out with the run's folder, and no --overwrite.")
+        if self.path is None or ranks.rank() > 0:
+            return
+        if self.path.is_file():
+            raise InputError(f"{self.path} is a file, expected a folder for the run.")
+        # Hidden files alone are the lock or a partial file of a run that was killed as it began.
+        if not self._resumed() and any(self.path.glob("[!.]*")):
+            refuse_existing(self.path, overwrite=self.overwrite)
+
+    def settings(self, config: str | Path | None) -> Settings:
+        """Those of a preset or file; without one, those of the run that is being resumed."""
+        if config is None and (resumed := self._resumed()):
+            return read_manifest(resumed, self.task)["settings"]
+        return read_settings(self.task, config)
+
+    def checkpoint(self, name: str = "model") -> Path | None:
+        return self._work and self._work / f"checkpoint-{name}.safetensors"
+
+    @contextmanager
+    def writing(self, settings: Settings, data: Mapping[str, str]) -> Iterator[bool]:
+        """Hold the folder while training on `data` (fingerprints by name).
+
+        Yields whether there is work to do: a resumed run may have finished already.
+        """
+        self._manifest = {"format": FORMAT_VERSION, "task": self.task, "finished": False}
+        self._manifest |= {"data": dict(data), "settings": settings}
+        earlier = read_manifest(resumed, self.task) if (resumed := self._resumed()) else None
+        ranks.gather(None)  # every rank has looked before the first one writes
+        if self.path and earlier:
+            _refuse_changes(self.path, earlier, self._manifest)
+        if earlier and earlier["finished"] and resumed == self.path:
+            _tell(f"{self.path} has finished already.")
+            yield False
+        elif self.path is None or ranks.rank() > 0:
+            self._work, due = ranks.gather((None, True))[0]
+            yield due
+        else:
+            with _locked(self.path):
+                yield from self._write(self.path, earlier)
+
+    def save(
+        self, weights: Tensors, vocabularies: Tensors, meta: Meta, metrics: dict[str, Any]
+    ) -> Path | None:
+        """Write the trained model. Returns the report's path on the one rank that writes."""
+        if self._work is None or ranks.rank() > 0:
+            return None
+        # The same in each file, so that files of two runs are never taken for one.
+        content = json.dumps([self._manifest, checksum(weights), checksum(vocabularies)])
+        stamp = {"run_id": xxhash.xxh3_128_hexdigest(content.encode())}
+        self._manifest |= stamp
+        save_tensors(self._work / VOCABULARIES, vocabularies, stamp)
+        save_tensors(self._work / MODEL, weights, meta | stamp)
+        write_json(self._work / METRICS, metrics)
+        return self._work / REPORT
+
+    def _write(self, path: Path, earlier: dict[str, Any] | None) -> Iterator[bool]:
+        """The part of `writing` that only the first rank does, under the lock."""
+        self.__post_init__()  # another run may have come while the data was read
+        if is_finished(path / NEXT):  # It was killed as its files moved up.
+            _publish(path)
+        if earlier and earlier["finished"]:
+            ranks.gather((None, False))
+            yield False
+            return
+        self._work = work = self._resumed() or (path / NEXT if (path / MODEL).exists() else path)
+        if earlier is None and self.resume:
+            _tell(f"There is no run in {path} to resume, so a new one starts.")
+        elif earlier and earlier["format"] < FORMAT_VERSION:
+            _tell(f"An earlier release began {path} with another split, so it starts again.")
+        if earlier is None or earlier["format"] < FORMAT_VERSION:
+            _remove(work, _CHECKPOINTS)
+            write_json(work / MANIFEST, self._manifest)
+            _remove(work, MODEL, VOCABULARIES, METRICS, REPORT)
+        with atomic_write(work / CONFIG) as partial:
+            text = yaml.safe_dump(self._manifest["settings"], sort_keys=False)
+            partial.write_text(text, encoding="utf-8")
+        ranks.gather((work, True))  # old checkpoints are gone before any rank looks for one
+        try:
+            yield True
+        except InputError:
+            if work != path and not any(work.glob(_CHECKPOINTS)):  # It would only fail again.
+                shutil.rmtree(work, ignore_errors=True)
+            raise
+        write_json(work / MANIFEST, self._manifest | {"finished": True})
+        if work != path:
+            _publish(path)
+        _remove(path, _CHECKPOINTS, *(_LEFTOVERS if earlier else ()))
+
+    def _resumed(self) -> Path | None:
+        """Where the run is that `--resume` goes on with."""
+        places = (self.path / NEXT, self.path) if self.resume and self.path else ()
+        return next((place for place in places if (place / MANIFEST).exists()), None)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(path / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another process is training in {path}.") from None
+    with lock:
+        yield
+
+
+def _publish(path: Path) -> None:
+    for name in FILES:
+        if (path / NEXT / name).exists():
+            (path / NEXT / name).replace(path / name)
+    shutil.rmtree(path / NEXT, ignore_errors=True)
+
+
+def _remove(folder: Path, *patterns: str) -> None:
+    for pattern in patterns:
+        for file in folder.glob(pattern):
+            if file.is_file():
+                file.unlink()
+
+
+def _tell(message: str) -> None:
+    if ranks.rank() == 0:
+        logging.getLogger(__name__).warning(message)
+
+
+def _refuse_changes(path: Path, earlier: dict[str, Any], now: dict[str, Any]) -> None:
+    before, after = (
+        {k: v for k, v in settings.items() if k != "read"}
+        | {f"read.{k}": v for k, v in settings["read"].items()}
+        for settings in (earlier["settings"], now["settings"])
+    )
+    changes = [
+        f"the {name} data has changed"
+        for name in now["data"]
+        if now["data"][name] != earlier["data"].get(name)
+    ] + [
+        f"{key} was {before[key]} and is now {value}"
+        for key, value in after.items()
+        if key not in MOVABLE and value != before.get(key, value)  # a newer release has more keys
+    ]
+    if changes:
+        raise InputError(
+            f"Cannot resume {path}: {'; '.join(changes)}. Undo that, or start a new run."
+        )

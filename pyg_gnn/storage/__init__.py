@@ -1,0 +1,1 @@
+"""Files on disk: atomic writes, tensors with checksums, the cache and downloads."""
