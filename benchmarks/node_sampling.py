@@ -22,9 +22,8 @@ from pyg_gnn.loaders import GraphTensors, NeighborLoader
 from pyg_gnn.loaders.inference import infer
 from pyg_gnn.models import GraphSAGE
 from pyg_gnn.nodes import NodeConfig
-from pyg_gnn.nodes.fitting import training_loader
-from pyg_gnn.nodes.objectives import NodeClassification, WalkSimilarity
-from pyg_gnn.nodes.stages import Stage
+from pyg_gnn.nodes.objective import NodeClassification, WalkSimilarity
+from pyg_gnn.nodes.preparing import Stage, training_loader
 from pyg_gnn.training import fit, ranks
 
 MILLION, MEDIUM = {"nodes": 1_000_000}, {"nodes": 200_000}

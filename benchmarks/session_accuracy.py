@@ -18,9 +18,10 @@ import pandas as pd
 from benchmarks.boosted_trees import BoostedTrees
 from benchmarks.harness import hardware, print_table
 from pyg_gnn import sessions
+from pyg_gnn.data.splits import draw_split
 from pyg_gnn.datasets import SessionDataset, demo_shop
 from pyg_gnn.datasets.yoochoose import log_files
-from pyg_gnn.sessions.splits import checked_split
+from pyg_gnn.sessions.reading import examples_of
 from pyg_gnn.training.metrics import auc
 
 Files = tuple[Path, Path]
@@ -43,12 +44,13 @@ def measure(side: str, files: Files, test: Files | None, **settings: Any) -> lis
             if test
             else np.zeros(len(dataset), bool)
         )
-        split = checked_split(dataset[~held], sessions.SessionConfig(**settings))
+        config = sessions.SessionConfig(**settings)
+        split = draw_split(examples_of(dataset.click_log, ~held), config, config.seed)
         trees = BoostedTrees(
-            dataset.at(split["train"]), dataset.at(split["validation"]), settings["seed"]
+            dataset.at(split.rows("train")), dataset.at(split.rows("validation")), settings["seed"]
         )
         took = time.perf_counter() - started
-        scored = trees.predict(dataset[held] if test else dataset.at(split["test"]))
+        scored = trees.predict(dataset[held] if test else dataset.at(split.rows("test")))
         return [*(auc(*pair) for pair in scored), took]
 
 

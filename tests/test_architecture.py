@@ -10,12 +10,14 @@ LEVELS = [
     {"__main__"},
     {"cli"},
     {"sessions", "nodes"},
+    {"runs", "models"},
     {"training", "report"},
-    {"models", "loaders"},
+    {"loaders"},
     {"nn", "datasets"},
+    {"data"},
     {"ops", "io"},
-    {"jit"},
-    {"data_check", "errors", "folders", "progress", "__init__"},
+    {"storage", "settings"},
+    {"data_check", "errors", "progress", "__init__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LEVELS) for name in names}
 
@@ -46,3 +48,11 @@ def test_every_part_has_a_level():
     assert {
         path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in PACKAGE.rglob("*.py")
     } == set(LEVEL)
+
+
+@pytest.mark.parametrize("part", ["runs", "report", "training"])
+def test_the_shared_parts_name_no_task(part):
+    for path in (PACKAGE / part).glob("*.py"):
+        tree = ast.parse(path.read_text(encoding="utf-8"))
+        texts = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
+        assert not texts & {"sessions", "nodes", "clicks", "buys", "edges"}, path.name

@@ -1,9 +1,8 @@
-"""The flags that both tasks take, and the settings that they stand for."""
+"""The flags that all tasks take, and the settings that they stand for."""
 
 import inspect
 import os
 import re
-import time
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -12,10 +11,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.options import LISTS, TABLES
 
 Settings = dict[str, Any]
-_TABLE_FLAGS = [f"--{table}" for table in TABLES]
+_TABLE_FLAGS = ("--clicks", "--buys", "--nodes", "--edges")
 
 
 def _flag(metavar: str, help: str, *names: str) -> Any:
@@ -30,6 +28,12 @@ RunOut = Annotated[
 Epochs = Annotated[int | None, _flag("N", "Passes over the training data, at most.")]
 BatchSize = Annotated[int | None, _flag("N", "Examples a step.")]
 Seed = Annotated[int | None, _flag("N", "Seeds the split, the weights and the batches.")]
+Seeds = Annotated[int | None, _flag("N", "Repeat with N seeds; give mean and deviation.")]
+Split = Annotated[
+    str | None, _flag("time|random|column|public", "What is held out. Default: by the data.")
+]
+TestFrom = Annotated[str | None, _flag("YYYY-MM-DD", "Test on all from this date on.")]
+Refit = Annotated[bool, Option("--refit", help="After measuring, train again on all rows.")]
 Device = Annotated[str | None, _flag("auto|cpu|cuda", "Default: a GPU if there is one.")]
 ValFraction = Annotated[
     float | None, _flag("SHARE", "Held out to choose the best epoch; may be 0.")
@@ -62,14 +66,14 @@ def reading(
             if not equals:
                 raise InputError(f"{flag} {text} has no '='. Write {flag} {text}=VALUE.")
             key = prefix + key.strip()
-            joins = key in found and key.startswith("read.") and key[5:] in LISTS
+            joins = key in found and re.fullmatch(r"read\.(\w+_(events|columns)|unlabelled)", key)
             found[key] = f"{found[key]},{value}" if joins else value
     return found | given(
         device=device, **{"read.encoding": encoding, "read.date_order": date_order}
     )
 
 
-def including(shared: Callable[..., Settings]) -> Callable[[Callable[..., Any]], Any]:
+def including(shared: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     """Give a command the flags of `shared`, whose result it gets as its last parameter."""
 
     def extend(command: Callable[..., Any]) -> Any:
@@ -81,7 +85,8 @@ def including(shared: Callable[..., Settings]) -> Callable[[Callable[..., Any]],
             theirs = {name: flags.pop(name) for name in more}
             return command(**flags, **{last.name: shared(**theirs)})
 
-        parameters = [*own, *more.values()]  # Typer reads these two
+        # Typer reads these two, and passes every flag by name.
+        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *more.values())]
         extended.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         extended.__annotations__ = {p.name: p.annotation for p in parameters}
         return extended
@@ -117,27 +122,28 @@ def given(**flags: Any) -> Settings:
 
 @including(reading)
 def training(
+    config: Config = None,
+    out: RunOut = None,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+    split: Split = None,
+    test_from: TestFrom = None,
+    val_fraction: ValFraction = None,
+    test_fraction: TestFraction = None,
+    refit: Refit = False,
     epochs: Epochs = None,
     batch_size: BatchSize = None,
     seed: Seed = None,
-    val_fraction: ValFraction = None,
-    test_fraction: TestFraction = None,
+    seeds: Seeds = None,
     *,
     settings: Settings,
 ) -> Settings:
-    """Those, and the settings that both `train` commands take."""
-    fractions = given(val_fraction=val_fraction, test_fraction=test_fraction)
-    return settings | given(epochs=epochs, batch_size=batch_size, seed=seed) | fractions
-
-
-def run_path(task: str, out: Path | None, resume: bool) -> Path | None:
-    """`out`, or a new name. Ranks could not agree on one, so `torchrun` gets a fixed name."""
-    if out is not None or resume:
-        return out
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        return Path("runs", task)
-    path = Path("runs", f"{task}-{time.strftime('%Y%m%d-%H%M%S')}")
-    return path.with_name(f"{path.name}-{os.getpid()}") if path.exists() else path
+    """The arguments of any task's `train`, and the number of `seeds`."""
+    settings |= given(split=split, test_from=test_from, refit=refit or None)
+    settings |= given(val_fraction=val_fraction, test_fraction=test_fraction)
+    settings |= given(epochs=epochs, batch_size=batch_size, seed=seed)
+    folder = {"out": out, "resume": resume, "overwrite": overwrite}
+    return {"settings": settings, "config": config, "seeds": seeds, **folder}
 
 
 def page_path(kind: str, name: str) -> Path:

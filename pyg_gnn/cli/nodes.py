@@ -1,14 +1,13 @@
 """`pyg-gnn nodes ...`"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 from typer import Option
 
-from pyg_gnn.cli import flags
-from pyg_gnn.cli.messages import as_flags, resumable, say, say_metrics, say_next
-from pyg_gnn.cli.tasks import load_task
+from pyg_gnn.cli import flags, tasks
+from pyg_gnn.cli.messages import as_flags, say, say_metrics
 from pyg_gnn.storage.atomic import refuse_existing
 
 app = typer.Typer(help="What class is a node?", no_args_is_help=True)
@@ -21,6 +20,29 @@ Nodes = Annotated[list[Path] | None, flags.tables("A table of ids, features and 
 Edges = Annotated[list[Path] | None, flags.tables("A table of sources and targets.")]
 
 
+class Use(NamedTuple):
+    """A trained model's run, and the graph to use it on."""
+
+    run: Path
+    settings: flags.Settings
+    graph: dict[str, Any]
+
+    def model(self) -> Any:
+        return tasks.load_task("nodes").load(self.run, **self.settings)
+
+
+@flags.including(flags.reading)
+def _use(
+    run: flags.Run,
+    data: Data = None,
+    nodes: Nodes = None,
+    edges: Edges = None,
+    *,
+    settings: flags.Settings,
+) -> Use:
+    return Use(run, settings, {"data": flags.only("data", data), "nodes": nodes, "edges": edges})
+
+
 @app.command(
     epilog="\b\nExamples:\n"
     "  pyg-gnn nodes train --nodes pages.csv --edges links.csv --out runs/pages\n"
@@ -31,137 +53,84 @@ def train(
     data: Data = None,
     nodes: Nodes = None,
     edges: Edges = None,
-    split: Annotated[str | None, Option(metavar="public|random", help="Default: random.")] = None,
     inductive: Annotated[
         bool, Option("--inductive", help="Remove the held-out nodes from the graph while training.")
     ] = False,
-    seeds: Annotated[
-        int | None, Option(metavar="N", help="Repeat with N seeds; give mean and deviation.")
-    ] = None,
-    config: flags.Config = None,
-    out: flags.RunOut = None,
-    resume: flags.Resume = False,
-    overwrite: flags.Overwrite = False,
     *,
-    settings: flags.Settings,
+    options: flags.Settings,
 ) -> None:
     """Train a model and write a run folder. With no data named, it trains on Cora."""
-    settings |= flags.given(
-        data=flags.only("data", data),
-        nodes=nodes,
-        edges=edges,
-        split=split,
-        inductive=inductive or None,
-    )
-    out = flags.run_path("nodes", out, resume)
-    options = dict(config=config, out=out, resume=resume, overwrite=overwrite, settings=settings)  # noqa: C408
-    if seeds is not None:
-        _say_summary(load_task("nodes").repeat(seeds, **options), out)
-        return
-    with resumable("nodes", out):
-        model = load_task("nodes").train(**options)
-    _say_run(model, out)
+    graph = flags.given(data=flags.only("data", data), nodes=nodes, edges=edges)
+    options["settings"] |= graph | flags.given(inductive=inductive or None)
+    tasks.train("nodes", options, _next_command)
+
+
+def _next_command(config: Any, run: Path) -> list[Any]:
+    graph = [
+        w for name in ("data", "nodes", "edges") for w in as_flags(name, getattr(config, name))
+    ]
+    if config.unsupervised:
+        return ["embed", run, *graph, "--out", "embeddings.parquet"]
+    return ["predict", run, *graph, "--out", "labels.csv"]
 
 
 @app.command(
     epilog="\b\nExample:\n"
     "  pyg-gnn nodes predict runs/pages --nodes new.csv --edges links.csv --out labels.csv"
 )
-@flags.including(flags.reading)
+@flags.including(_use)
 def predict(
-    run: flags.Run,
     out: Annotated[Path, Option(metavar="FILE", help="For id,label,confidence.")],
-    data: Data = None,
-    nodes: Nodes = None,
-    edges: Edges = None,
     overwrite: flags.Overwrite = False,
     *,
-    settings: flags.Settings,
+    use: Use,
 ) -> None:
     """Classify every node of a graph, which may be a new one."""
     refuse_existing(out, overwrite=overwrite)
-    model = load_task("nodes").load(run, **settings)
-    model.write_predictions(
-        flags.only("data", data), nodes=nodes, edges=edges, out=out, overwrite=overwrite
-    )
+    use.model().write_predictions(**use.graph, out=out, overwrite=overwrite)
     say(f"Wrote {out}")
+
+
+@app.command(epilog="\b\nExample:\n  pyg-gnn nodes evaluate runs/pages --data exports/may")
+@flags.including(_use)
+def evaluate(*, use: Use) -> None:
+    """Measure a trained model on the labelled nodes of a graph."""
+    say_metrics({"value": use.model().evaluate(**use.graph)})
 
 
 @app.command(
     epilog="\b\nExample:\n  pyg-gnn nodes embed runs/cora --data cora --out embeddings.parquet"
 )
-@flags.including(flags.reading)
+@flags.including(_use)
 def embed(
-    run: flags.Run,
     out: Annotated[Path, Option(metavar="FILE", help="For id,e0,e1,...: Parquet or CSV.")],
-    data: Data = None,
-    nodes: Nodes = None,
-    edges: Edges = None,
     overwrite: flags.Overwrite = False,
     *,
-    settings: flags.Settings,
+    use: Use,
 ) -> None:
     """Write a vector for every node of a graph, which may be a new one."""
     refuse_existing(out, overwrite=overwrite)
-    model = load_task("nodes").load(run, **settings)
-    model.write_embeddings(
-        flags.only("data", data), nodes=nodes, edges=edges, out=out, overwrite=overwrite
-    )
+    use.model().write_embeddings(**use.graph, out=out, overwrite=overwrite)
     say(f"Wrote {out}")
 
 
 @app.command(epilog="\b\nExample:\n  pyg-gnn nodes explain runs/cora --data cora --node 31336")
-@flags.including(flags.reading)
+@flags.including(_use)
 def explain(
-    run: flags.Run,
     node: Annotated[str, Option(metavar="ID", help="The node to explain.")],
-    data: Data = None,
-    nodes: Nodes = None,
-    edges: Edges = None,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="The drawing. Default: node-ID.html.")
     ] = None,
     overwrite: flags.Overwrite = False,
     *,
-    settings: flags.Settings,
+    use: Use,
 ) -> None:
     """Show the neighbours and features that decided a node's class."""
     out = out or flags.page_path("node", node)
     refuse_existing(out, overwrite=overwrite)
-    model = load_task("nodes").load(run, **settings)
-    found = model.explain(
-        flags.only("data", data), nodes=nodes, edges=edges, node=node, out=out, overwrite=overwrite
-    )
+    found = use.model().explain(**use.graph, node=node, out=out, overwrite=overwrite)
     say(f"\nNode {node} is {found.label}, with a confidence of {found.confidence:.4f}")
     for table in (found.neighbors, found.features):
         if len(table):
             say("\n" + table.head(10).to_string(index=False, float_format="{:+.4f}".format))
     say(f"\nWrote {out}")
-
-
-def _say_run(model: Any, out: Path | None) -> None:
-    config, metrics = model.config, model.metrics
-    say()
-    if tried := metrics["candidates"]:
-        scores = ", ".join(f"{name} {found['micro_f1']:.4f}" for name, found in tried.items())
-        say(f"validation micro-F1: {scores}")
-    say(
-        f"model: {config.model}; batches: {config.batching}, "
-        f"{metrics['batch_seconds'] * 1e3:.1f} ms each"
-    )
-    say_metrics({name: metrics[name] for name in ("validation", "test")})
-    graph = [
-        w for name in ("data", "nodes", "edges") for w in as_flags(name, getattr(config, name))
-    ]
-    if config.unsupervised:
-        say_next(out, "nodes", "embed", out, *graph, "--out", "embeddings.parquet")
-    else:
-        say_next(out, "nodes", "predict", out, *graph, "--out", "labels.csv")
-
-
-def _say_summary(summary: dict[str, Any], out: Path | None) -> None:
-    say(f"Mean and standard deviation over seeds {summary['seeds'][0]} to {summary['seeds'][-1]}")
-    for split in ("validation", "test"):
-        for name, found in summary[split].items():
-            say(f"{split:<11}{name:<9}{found['mean']:>8.4f} +- {found['std']:.4f}")
-    say(f"\nThe runs and summary.json are in {out}.")

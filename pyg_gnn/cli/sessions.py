@@ -1,13 +1,13 @@
 """`pyg-gnn sessions ...`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
-from pyg_gnn.cli import flags
-from pyg_gnn.cli.messages import as_flags, resumable, say, say_metrics, say_next
+from pyg_gnn.cli import flags, tasks
+from pyg_gnn.cli.messages import as_flags, say, say_metrics
 from pyg_gnn.cli.tasks import load_task
 from pyg_gnn.storage.atomic import refuse_existing
 
@@ -31,7 +31,6 @@ def train(
     ] = None,
     clicks: Annotated[list[Path] | None, _CLICKS] = None,
     buys: Buys = None,
-    split: Annotated[str | None, Option(metavar="time|random", help="Default: time.")] = None,
     live: Annotated[
         bool | None,
         Option(
@@ -40,28 +39,18 @@ def train(
             show_default=False,
         ),
     ] = None,
-    config: flags.Config = None,
-    out: flags.RunOut = None,
-    resume: flags.Resume = False,
-    overwrite: flags.Overwrite = False,
     *,
-    settings: flags.Settings,
+    options: flags.Settings,
 ) -> None:
     """Train a model and write a run folder."""
-    settings |= flags.given(
-        data=flags.only("data", data), clicks=clicks, buys=buys, split=split, live=live
-    )
-    out = flags.run_path("sessions", out, resume)
-    with resumable("sessions", out):
-        task = load_task("sessions")
-        model = task.train(
-            config=config, out=out, resume=resume, overwrite=overwrite, settings=settings
-        )
-    say_metrics({name: model.metrics[name] for name in ("train", "validation", "test")})
-    trained_on, _ = task.task.files_of(model.config)
-    say_next(
-        out, "sessions", "predict", out, *as_flags("clicks", trained_on), "--out", "scores.csv"
-    )
+    data_name = flags.only("data", data)
+    options["settings"] |= flags.given(data=data_name, clicks=clicks, buys=buys, live=live)
+    tasks.train("sessions", options, _next_command)
+
+
+def _next_command(config: Any, run: Path) -> list[Any]:
+    clicks = config.clicks or load_task("sessions").reading.files_named(config.data)[0]
+    return ["predict", run, *as_flags("clicks", clicks), "--out", "scores.csv"]
 
 
 @app.command(
@@ -102,9 +91,7 @@ def evaluate(
     settings: flags.Settings,
 ) -> None:
     """Measure a trained model on a labelled log."""
-    model = load_task("sessions").load(run, **settings)
-    metrics = model.evaluate(clicks, buys)
-    say_metrics({"value": metrics})
+    say_metrics({"value": load_task("sessions").load(run, **settings).evaluate(clicks, buys)})
 
 
 @app.command(

@@ -1,9 +1,115 @@
-"""Random draws from a data set."""
+"""Which examples train, validate and test: by a column, by a date, by time or at random."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal, Self
 
 import numpy as np
+import pyarrow as pa
+from pydantic import model_validator
 
+from pyg_gnn.data.examples import Examples
+from pyg_gnn.data_check import DataCheck
+from pyg_gnn.errors import InputError
+from pyg_gnn.io.table import quote
+from pyg_gnn.io.times import INVALID, describe_period
+from pyg_gnn.settings import Settings, Share
+
+UNUSED, TRAIN, VALIDATION, TEST = range(4)
+PARTS = {"train": TRAIN, "validation": VALIDATION, "test": TEST}
+SPLIT_COLUMNS = "split data_split dataset_split subset partition set"
+SplitKind = Literal["time", "random", "column", "public"]
+
+_SPELLINGS = PARTS | {"training": TRAIN, "testing": TEST}
+_SPELLINGS |= dict.fromkeys(("val", "valid", "dev"), VALIDATION)
 # Data is often made or split with `default_rng(0)`. Our draws must not repeat its maker's.
 _STREAM = 0x7079_672D_676E_6E
+
+
+class SplitOptions(Settings):
+    """docs/settings.md describes each field. One that is None follows the data."""
+
+    split: SplitKind | None = None
+    test_from: datetime | None = None
+    val_fraction: Share | None = None
+    test_fraction: Share | None = None
+
+    @model_validator(mode="after")
+    def _check_split(self) -> Self:
+        if (self.val_fraction or 0) + (self.test_fraction or 0) >= 1:
+            raise InputError(
+                f"val_fraction {self.val_fraction} and test_fraction {self.test_fraction} leave "
+                "nothing to train on. Make their sum less than 1."
+            )
+        if self.test_from and (self.split not in (None, "time") or self.test_fraction is not None):
+            raise InputError("--test-from needs --split time, and takes no --test-fraction.")
+        return self
+
+
+@dataclass(frozen=True)
+class Split:
+    kind: SplitKind
+    parts: np.ndarray  # [N] UNUSED, TRAIN, VALIDATION or TEST
+    check: DataCheck = field(default_factory=DataCheck)
+
+    def rows(self, part: str) -> np.ndarray:
+        return np.flatnonzero(self.parts == PARTS[part])
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {name: int(np.count_nonzero(self.parts == part)) for name, part in PARTS.items()}
+
+    def training_on_all(self) -> "Split":
+        return Split(self.kind, self.parts.clip(max=TRAIN))
+
+    def validating_on(self, rows: np.ndarray) -> "Split":
+        parts = self.parts.copy()
+        parts[rows] = VALIDATION
+        return Split(self.kind, parts)
+
+
+def draw_split(examples: Examples, options: SplitOptions, seed: int) -> Split:
+    """A random split gives each part its share of every class. One by time tests on the latest."""
+    kind, labelled, check = _kind(examples, options), examples.labels >= 0, DataCheck()
+    parts, times = labelled * np.int8(TRAIN), examples.times
+    if kind in ("column", "public"):
+        parts = np.where(labelled, np.asarray(examples.given), UNUSED).astype(np.int8)
+    elif kind == "time":
+        parts[times == INVALID] = UNUSED
+        if options.test_from:
+            parts[_from_date(examples, options.test_from) & (parts == TRAIN)] = TEST
+    if kind != "public":
+        lacking = f"{examples.noun} left out for lack of a {'time' if kind == 'time' else 'split'}"
+        check.count(lacking, (labelled & (parts == UNUSED)).sum(), of=int(labelled.sum()))
+        _hold_out(parts, examples, kind, options, seed)
+    if examples.given is not None and examples.given_by == "column" and kind != "column":
+        check.attention.append(f"The split column is not used, as the split is set to {kind}.")
+
+    split = Split(kind, parts, check)
+    if parts.any():
+        sizes = ", ".join(f"{size:,} {name}" for name, size in split.sizes.items())
+        check.notes[f"{kind} split, seed {seed}"] = sizes
+    for name in PARTS if kind == "time" and times is not None else ():
+        if len(starts := np.asarray(times)[split.rows(name)]):
+            period = describe_period(starts.min(), starts.max())
+            check.notes[f"{name} {examples.noun} begin"] = period
+    return split
+
+
+def holds_split(sample: list[str]) -> bool:
+    """Whether a column's first values fit its name: `split` may also be the arm of an A/B test."""
+    return 2 * sum(value.lower() in _SPELLINGS for value in sample) >= len(sample)
+
+
+def parts_named(names: pa.Array, codes: np.ndarray) -> np.ndarray | None:
+    """[N] the parts that `codes` (positions in `names`, or -1) stand for. None if all are -1."""
+    parts = [_SPELLINGS.get(name.lower(), UNUSED) for name in names.to_pylist()]
+    if UNUSED in parts:
+        raise InputError(
+            f"The split column holds {quote(names[parts.index(UNUSED)])}, expected train, "
+            "validation, test or nothing. Correct it, or pass --column split=none."
+        )
+    return np.array([*parts, UNUSED], np.int8)[codes] if parts else None
 
 
 def own_generator(seed: int, purpose: str) -> np.random.Generator:
@@ -13,7 +119,7 @@ def own_generator(seed: int, purpose: str) -> np.random.Generator:
 def stratified_order(labels: np.ndarray, seed: int) -> np.ndarray:
     """A random order in which every stretch holds the classes in their shares.
 
-    Each class has a member at the very end, so one that is cut from the front leaves all behind.
+    Each class has a member at the very end, so holding out the front leaves every class to train.
     """
     generator = own_generator(seed, "split")
     shuffled = generator.permutation(len(labels))
@@ -23,3 +129,59 @@ def stratified_order(labels: np.ndarray, seed: int) -> np.ndarray:
     place = (rank + np.repeat(generator.random(len(size)), size)) / np.repeat(size, size)
     place[first + size - 1] += 1
     return order[np.argsort(place)]
+
+
+def _kind(examples: Examples, options: SplitOptions) -> SplitKind:
+    kind, noun = options.split or ("time" if options.test_from else None), examples.noun
+    has_fractions = options.val_fraction is not None or options.test_fraction is not None
+    if kind is None and examples.given is not None:
+        # Fractions replace a benchmark's split. Those who wrote a column are asked first.
+        kind = None if has_fractions and examples.given_by == "public" else examples.given_by
+    if kind == "time" and examples.times is None:
+        raise InputError(
+            f"A split by time needs a time column for the {noun}. Name it with --column "
+            "time=NAME, or use --split random."
+        )
+    if kind in ("column", "public"):
+        if examples.given is None:
+            needed = "a split column" if kind == "column" else "a named set or a Data with masks"
+            raise InputError(f"--split {kind} needs {needed}. Use --split time or random.")
+        validation_is_open = kind == "column" and VALIDATION not in examples.given
+        if options.test_fraction is not None or (has_fractions and not validation_is_open):
+            raise InputError(
+                f"The {noun} come with a split of their own. Drop --val-fraction and "
+                "--test-fraction, or draw another with --split time or random."
+            )
+    return kind or ("time" if examples.by_time and examples.times is not None else "random")
+
+
+def _from_date(examples: Examples, date: datetime) -> np.ndarray:
+    times = np.asarray(examples.times)
+    known = times[(examples.labels >= 0) & (times != INVALID)]
+    start = round(date.replace(tzinfo=date.tzinfo or UTC).timestamp() * 1000)
+    if len(known) and not known.min() < start <= known.max():
+        raise InputError(
+            f"--test-from is {date}, but the {examples.noun} are from "
+            f"{describe_period(known.min(), known.max())}. Choose a date in between."
+        )
+    return times >= start
+
+
+def _hold_out(
+    parts: np.ndarray, examples: Examples, kind: SplitKind, options: SplitOptions, seed: int
+) -> None:
+    """Move training examples to the parts that nothing has decided yet."""
+    total, rows = int(np.count_nonzero(parts)), np.flatnonzero(parts == TRAIN)
+    usual = examples.held_out or (round(total / 10),) * 2
+    validation, test = (
+        size if share is None else round(share * total)
+        for size, share in zip(usual, (options.val_fraction, options.test_fraction), strict=True)
+    )
+    if kind == "column" or options.test_from:  # Validation's share is then of the training rows.
+        test, validation = 0, 0 if VALIDATION in parts else validation * len(rows) // max(total, 1)
+    if examples.times is not None and (kind == "time" or (kind == "column" and examples.by_time)):
+        order = rows[np.argsort(examples.times[rows], kind="stable")[::-1]]
+    else:
+        order = rows[stratified_order(examples.labels[rows], seed)]
+    parts[order[: test + validation]] = VALIDATION
+    parts[order[:test]] = TEST

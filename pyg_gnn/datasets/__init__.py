@@ -1,4 +1,4 @@
-"""`InMemoryDataset`s over flat arrays."""
+"""`InMemoryDataset`s over flat arrays, and generated files to try them on."""
 
 from pyg_gnn.data.clicks.demo_shop import demo_shop
 from pyg_gnn.datasets.node_dataset import CiteSeerDataset, CoraDataset, NodeDataset, PubMedDataset

@@ -1,24 +1,22 @@
 """Node graphs as PyG data sets."""
 
 import dataclasses
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch_geometric.data import Data, InMemoryDataset
 
 from pyg_gnn.data.features.encoder import FeatureEncoder, Scaling
 from pyg_gnn.data.graph.citation_sets import is_named
-from pyg_gnn.data.graph.classes import SplitKind, split_nodes
+from pyg_gnn.data.graph.classes import Classes
 from pyg_gnn.data.graph.leaks import without_leaks
-from pyg_gnn.data.graph.node_graph import TEST, TRAIN, VALIDATION
 from pyg_gnn.data.graph.sources import GraphSource, load_graph
+from pyg_gnn.data.splits import TEST, TRAIN, VALIDATION, SplitKind, SplitOptions, draw_split
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
-from pyg_gnn.ops import CSR
+from pyg_gnn.ops.csr import as_tensor
 from pyg_gnn.storage.files import Source
 
 MAX_DENSE_VALUES = 1 << 27
@@ -29,7 +27,7 @@ class NodeDataset(InMemoryDataset):
 
     `x` is dense, as PyG's layers and transforms expect. With `sparse=True`, or if it would take
     over half a gigabyte, features that are wide and mostly zero are a sparse CSR tensor, on which
-    our layers are quicker. The other arguments are those of `load_graph`, `split_nodes` and
+    our layers are quicker. The other arguments are those of `load_graph`, `SplitOptions` and
     `FeatureEncoder.fit`.
 
     Attributes:
@@ -65,14 +63,17 @@ class NodeDataset(InMemoryDataset):
             read=read,
             root=None if root is None else Path(root).expanduser(),
         )
-        _, parts, labels, self.classes, _ = split_nodes(
-            graph, split, val_fraction, test_fraction, seed, citation=is_named(data)
-        )
+        options = SplitOptions(split=split, val_fraction=val_fraction, test_fraction=test_fraction)
+        parts = draw_split(graph.examples(citation=is_named(data)), options, seed).parts
+        labels, self.classes, _ = Classes.of_training(graph, parts)
         graph = without_leaks(graph, np.flatnonzero(parts == TRAIN), read.trusted_columns)
         graph.check.announce()
-        self.graph, self.read = dataclasses.replace(graph, given_split=parts), read
+        self.graph, self.read = (
+            dataclasses.replace(graph, given_split=parts, given_by="public"),
+            read,
+        )
         self.encoder = FeatureEncoder.fit(graph, np.flatnonzero(parts < VALIDATION), scaling)
-        x = as_torch(self.encoder.encode(graph))
+        x = as_tensor(self.encoder.encode(graph))
         self.data = Data(
             x=x if sparse or x.numel() > MAX_DENSE_VALUES else x.to_dense(),
             edge_index=torch.stack([graph.adjacency.col, graph.adjacency.row]),
@@ -113,11 +114,3 @@ class PubMedDataset(_CitationDataset):
     """19,717 papers, 500 words, 3 topics."""
 
     name = "pubmed"
-
-
-def as_torch(x: Tensor | CSR) -> Tensor:
-    if isinstance(x, Tensor):
-        return x
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
-        return torch.sparse_csr_tensor(x.rowptr, x.col, x.values, x.shape, check_invariants=False)

@@ -1,10 +1,9 @@
 """Shopping sessions as graphs."""
 
 import copy
-import dataclasses
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,24 +13,19 @@ from torch_geometric.data import Data, InMemoryDataset
 
 from pyg_gnn.data.clicks.buy_times import before_purchases
 from pyg_gnn.data.clicks.graphs import build_graphs
-from pyg_gnn.data.clicks.log import ClickLog, spans, take_sessions
-from pyg_gnn.data.clicks.logs import pack_log, unpack_log
+from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.clicks.reading import read_events
+from pyg_gnn.data.clicks.schema import FIELDS, Level, batch_levels
 from pyg_gnn.data.splits import own_generator
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.ops.checks import check_edges_within_graphs
+from pyg_gnn.ops.spans import join_ranges
 from pyg_gnn.progress import working
 from pyg_gnn.storage.cache import cached, fingerprint
 from pyg_gnn.storage.files import Source, is_on_disk
 from pyg_gnn.storage.tensors import Meta, Tensors
 
-CACHE_VERSION = 2  # raise it whenever the same files would give other arrays
-Level = Literal["node", "session", "edge"]
-LEVELS: dict[str, Level] = {
-    "edge_index": "edge",
-    **dict.fromkeys(("x", "category", "features", "bought"), "node"),
-    **dict.fromkeys(("y", "context", "fold"), "session"),
-}
+CACHE_VERSION = 3  # raise it whenever the same files would give other arrays
 
 
 class SessionDataset(InMemoryDataset):
@@ -39,9 +33,9 @@ class SessionDataset(InMemoryDataset):
 
     A graph of n nodes has:
         x: [n, 1] the item: a position in `click_log.item_ids`.
-        category: [n] one more than a position in `click_log.category_ids`, or 0.
-        features: [n, F] see `session_features.Node`.
-        context: [1, C] see `session_features.Context`.
+        category: [n] one more than a position in `click_log.ids["category"]`, or 0.
+        features: [n, F] see `measurements.Node`.
+        context: [1, C] see `measurements.Context`.
         y: [1] whether the session bought, if that is known.
         bought: [n] whether the item was bought, if that is known.
 
@@ -79,18 +73,22 @@ class SessionDataset(InMemoryDataset):
             options, sources = options or ReadOptions(), {"clicks": clicks, "buys": buys}
             build = partial(_process, clicks, buys, options, live)
             if is_on_disk(clicks) and (buys is None or is_on_disk(buys)):
-                key = {"version": CACHE_VERSION, "live": live, **dataclasses.asdict(options)}
+                key = {
+                    "version": CACHE_VERSION,
+                    "live": live,
+                    "schema": repr(FIELDS),
+                    **dict(options),
+                }
                 arrays, meta, self.fingerprints = cached("sessions", sources, key, build)
             else:  # A DataFrame may be one of thousands, and was never meant for the disk.
                 arrays, meta = build()
                 self.fingerprints = {role: fingerprint(table) for role, table in sources.items()}
-            self.click_log = unpack_log(arrays, meta)
+            self.click_log = ClickLog.unpack(arrays, meta)
         self.node_ptr, self.edge_ptr = arrays["node_ptr"], arrays["edge_ptr"]
-        self.levels = LEVELS
-        self._set_fields({name: arrays.get(name) for name in LEVELS})
+        self.levels = batch_levels()
+        self._set_fields({name: arrays.get(name) for name in self.levels})
         kept = np.diff(self.click_log.click_ptr) >= min_clicks
-        if (purchases := self.click_log.purchases) and purchases.covered is not None:
-            kept &= purchases.covered
+        kept &= self.click_log.fields.get("covered", True)
         if not kept.all():
             self._indices = np.flatnonzero(kept)
         if sample is not None and sample < len(self):
@@ -101,19 +99,6 @@ class SessionDataset(InMemoryDataset):
     def positions(self) -> np.ndarray:
         """Where this subset's sessions are in `click_log` and in `fields`."""
         return np.arange(self.len()) if self._indices is None else self._indices
-
-    @property
-    def node_positions(self) -> np.ndarray:
-        """Where their nodes are in `fields`."""
-        ptr, positions = self.node_ptr.numpy(), self.positions
-        return spans(ptr[positions], ptr[positions + 1] - ptr[positions])[0]
-
-    @property
-    def node_mask(self) -> np.ndarray:
-        """The same as a mask, which takes an eighth of the memory but forgets order and repeats."""
-        chosen = np.zeros(self.len(), bool)
-        chosen[self.positions] = True
-        return np.repeat(chosen, np.diff(self.node_ptr.numpy()))
 
     @property
     def session_ids(self) -> pa.LargeStringArray:
@@ -146,6 +131,13 @@ class SessionDataset(InMemoryDataset):
         """[sessions + 1] where each session's rows of a field begin. None if it has one each."""
         return {"node": self.node_ptr, "edge": self.edge_ptr}.get(self.levels[name])
 
+    def values(self, name: str) -> np.ndarray:
+        """A field's values in these sessions, compact and in the order of the log, for counting."""
+        chosen = np.zeros(self.len(), bool)
+        chosen[self.positions] = True
+        ptr = self.offsets(name)
+        return self.fields[name].numpy()[chosen if ptr is None else chosen.repeat(np.diff(ptr))]
+
     def len(self) -> int:
         return self.node_ptr.shape[0] - 1
 
@@ -176,9 +168,7 @@ class SessionDataset(InMemoryDataset):
     def copy(self, idx: Any = None) -> "SessionDataset":
         """The sessions alone, in arrays of their own."""
         part = self if idx is None else self.index_select(idx)
-        alone = SessionDataset(
-            take_sessions(self.click_log, part.positions), transform=self.transform
-        )
+        alone = SessionDataset(self.click_log.take(part.positions), transform=self.transform)
         alone._indices, alone.levels = None, self.levels
         alone._set_fields({name: part._rows_of(name) for name in self.fields})
         return alone
@@ -192,14 +182,14 @@ class SessionDataset(InMemoryDataset):
     def _rows_of(self, name: str) -> Tensor:
         rows, array, ptr = self.positions, self.fields[name], self.offsets(name)
         if ptr is not None:
-            rows = spans(ptr.numpy()[rows], np.diff(ptr.numpy())[rows])[0]
+            rows = join_ranges(ptr.numpy()[rows], np.diff(ptr.numpy())[rows])[0]
         return array[:, rows] if name == "edge_index" else array[rows]
 
     def _level_of(self, name: str, array: Tensor) -> Level:
         sizes: dict[Level, int] = {"node": int(self.node_ptr[-1]), "session": self.len()}
         sizes["edge"] = int(self.edge_ptr[-1])
         rows = array.shape[-1 if name == "edge_index" else 0]
-        levels = [LEVELS[name]] if name in LEVELS else list(sizes)
+        levels = [self.levels[name]] if name in self.levels else list(sizes)
         for level in reversed(levels) if name.startswith("edge") else levels:  # if two sizes tie
             if sizes[level] == rows:
                 return level
@@ -229,5 +219,5 @@ def _process(
     if live:
         log = before_purchases(log, options)
     with working("Building graphs"):
-        tensors, meta = pack_log(log)
+        tensors, meta = log.pack()
         return _graphs(log) | tensors, meta

@@ -27,7 +27,7 @@ _NOTHING = ("null", "none", "nan", "nil", "undefined", "(not set)", "(none)", "n
 # What exports write in place of a missing id. Names such as Nan and Nil stay ids.
 PLACEHOLDERS = frozenset([*_NOTHING, *map(str.upper, _NOTHING), "Null", "None", "NaN", "#N/A"])
 FEW = 100  # Up to here the number of Arrow calls is the cost, not the number of values.
-MANY = 2_000_000  # From here the waits for memory are the cost, and worth a compiled kernel.
+MANY = 100_000  # distinct values in a chunk, past which numbering them twice would not pay
 WHOLE = r"-?\d+"
 FRACTION = rf"{WHOLE}\.\d*[1-9]\d*"
 ROUNDED = r"\d([.,]\d+)?[eE]\+\d\d"
@@ -61,7 +61,7 @@ class IdColumn:
             self._chunks.append(pa.DictionaryArray.from_arrays(own, text, safe=False))
         else:
             self._chunks.append(encoded := text.dictionary_encode())
-            self._varied = len(encoded.dictionary) > max(len(text) // 2, MANY // 20)
+            self._varied = len(encoded.dictionary) > max(len(text) // 2, MANY)
 
     def finish(self, *, ordered: bool = True) -> tuple[pa.LargeStringArray, Codes]:
         """The distinct ids, by length and then text if `ordered`, and the code of every cell."""
@@ -233,18 +233,7 @@ def _encode_text(
         for chunk in chunks
     ]
     chunks.clear()
-    if len(encoded) > 1 and sum(len(chunk.dictionary) for chunk in encoded) > MANY:
-        from pyg_gnn.io.text_codes import number_texts
-
-        distinct, places = number_texts([chunk.dictionary for chunk in encoded])
-        encoded = [
-            pa.DictionaryArray.from_arrays(
-                pa.array(place).take(chunk.indices), distinct, safe=False
-            )
-            for place, chunk in zip(places, encoded, strict=True)
-        ]
-        del places
-    elif len(encoded) > 1:
+    if len(encoded) > 1:
         encoded = pa.chunked_array(encoded).unify_dictionaries().chunks
     spellings = encoded[0].dictionary
     indices = [(c.indices.fill_null(-1) if c.null_count else c.indices).to_numpy() for c in encoded]
@@ -255,11 +244,11 @@ def _encode_text(
         ids, codes = merged.dictionary, np.append(merged.indices, np.int32(-1))[codes]
     if len(ids) <= 1 or not ordered:
         return ids, codes
-    ids, order = _by_length_then_text(ids)
+    ids, order = by_length_then_text(ids)
     return ids, _ranks(order)[codes]
 
 
-def _by_length_then_text(ids: pa.LargeStringArray) -> tuple[pa.LargeStringArray, np.ndarray]:
+def by_length_then_text(ids: pa.LargeStringArray) -> tuple[pa.LargeStringArray, np.ndarray]:
     """The ids sorted, and where each came from."""
     if len(ids) <= FEW:
         spelled = ids.to_pylist()

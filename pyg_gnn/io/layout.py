@@ -2,8 +2,10 @@
 
 import csv
 import re
+import threading
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice, takewhile
 from typing import Any
@@ -17,6 +19,7 @@ NUMBER_OR_TIME = re.compile(r"[-+]?\.?\d[-+\d.,:/ eETZ]*")
 WORD, CODE, NUMBER = range(3)  # what a cell looks like: `user`, `u17`, `17` or a time
 
 Row = list[str]
+_CELL_LIMIT_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,9 +70,15 @@ def detect_layout(
     )
 
 
-def split_rows(lines: Iterable[str], delimiter: str) -> Any:
-    csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE_CHARACTERS))
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+@contextmanager
+def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[Any]:
+    """A `csv.reader` that takes long cells. Their limit is global, so it is put back afterwards."""
+    with _CELL_LIMIT_LOCK:
+        before = csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE_CHARACTERS))
+        try:
+            yield csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        finally:
+            csv.field_size_limit(before)
 
 
 def _guess_delimiter(lines: list[str], count_names: Callable[[Row], int]) -> str:
@@ -88,13 +97,14 @@ def _guess_delimiter(lines: list[str], count_names: Callable[[Row], int]) -> str
 
 def _parse(lines: list[str], delimiter: str) -> tuple[dict[int, Row], list[int]]:
     """The rows with content by their number, and how many lines lie above each row."""
-    reader = split_rows((f"{x.strip()}\n" for x in lines) if delimiter == " " else lines, delimiter)
+    trimmed = (f"{line.strip()}\n" for line in lines) if delimiter == " " else lines
     filled, line_ends = {}, [0]
-    for number, row in enumerate(islice(reader, MAX_TITLE_ROWS + SAMPLE_ROWS)):
-        cells = [cell.strip() for cell in row[: MAX_COLUMNS + 1]]
-        if any(cells) and not COMMENT.match(lines[line_ends[-1]].strip()):
-            filled[number] = cells
-        line_ends.append(reader.line_num)
+    with split_rows(trimmed, delimiter) as reader:
+        for number, row in enumerate(islice(reader, MAX_TITLE_ROWS + SAMPLE_ROWS)):
+            cells = [cell.strip() for cell in row[: MAX_COLUMNS + 1]]
+            if any(cells) and not COMMENT.match(lines[line_ends[-1]].strip()):
+                filled[number] = cells
+            line_ends.append(reader.line_num)
     return filled, line_ends
 
 

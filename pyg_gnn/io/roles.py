@@ -1,39 +1,15 @@
 """Finding the column that plays a role, by its usual names or by the user's word."""
 
 import re
-from collections.abc import Callable, Collection
-from functools import lru_cache
+from collections.abc import Callable, Collection, Mapping
+from functools import cache, lru_cache
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.table import Table, quote, quote_some
 
-# The best name first. Letter case, spaces and punctuation do not count.
-USUAL_NAMES = {
-    "session": "session_id session user_session session_key sess_id sid visit_id visit",
-    "item": "item_id product_id item product sku article_id sku_id item_sku product_sku "
-    "product_code item_code article aid asin",
-    "time": "timestamp event_time event_timestamp datetime ts time timestamp_ms ts_ms time_ms "
-    "timestamp_utc time_utc unix_time epoch click_time clicked_at buy_time purchase_time "
-    "purchased_at order_time occurred_at created_at event_date date",
-    "elapsed": "timeframe elapsed_ms offset_ms time_offset_ms",
-    "step": "step hit_number event_index event_number sequence_number sequence seq click_order",
-    "date": "event_date date day",
-    "category": "category category_id item_category product_category category_code cat",
-    "event": "event_type event_name action_type interaction_type behavior_type event interaction "
-    "behavior behaviour activity_type action type",
-    "bought": "label bought purchased is_purchase is_buy has_purchase purchase buy converted "
-    "conversion target y",
-    "price": "price",
-    "quantity": "quantity qty",
-    "id": "id node_id node vertex_id vertex paper_id",
-    "label": "label class class_label labels target y class_name",
-    "source": "source src from source_id src_id from_id source_node from_node from_node_id id_1 "
-    "node_1 node_id_1 start_id citing citing_paper_id head u",
-    "target": "target dst to target_id dst_id to_id target_node to_node to_node_id id_2 node_2 "
-    "node_id_2 end_id cited cited_paper_id destination dest tgt tail v",
-}
-OPTION_FOR = {"bought": "label"}  # Users know one word, "label", for sessions and for nodes.
+# For each role, the usual names of its column, the best first. Letter case and marks do not count.
+Roles = Mapping[str, str]
 NO_COLUMN = "none"
 
 
@@ -43,22 +19,18 @@ def simplify(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
-_USUAL = {role: [*map(simplify, names.split())] for role, names in USUAL_NAMES.items()}
+@cache
+def _simplify_all(names: str) -> list[str]:
+    return [simplify(name) for name in names.split()]
 
 
-def chosen_column(role: str, options: ReadOptions) -> str | None:
-    """What the user said with --column, if anything."""
-    return options.columns.get(OPTION_FOR.get(role, role))
-
-
-def name_counter(roles: Collection[str], options: ReadOptions) -> Callable[[list[str]], int]:
+def name_counter(roles: Roles, options: ReadOptions) -> Callable[[list[str]], int]:
     """A function that counts how many of `roles` a row of cells names."""
-    role_of = {name: role for role in roles for name in _USUAL[role]}
-    for role in roles:
-        for chosen in (chosen_column(role, options), options.columns.get(f"buy_{role}")):
-            for name in (chosen, *chosen.split("+")) if chosen else ():
-                if not name.isdecimal() and name != NO_COLUMN:
-                    role_of[simplify(name)] = role
+    role_of = {name: role for role, names in roles.items() for name in _simplify_all(names)}
+    for role, chosen in options.columns.items():
+        for name in (chosen, *chosen.split("+")) if role in roles else ():
+            if not name.isdecimal() and name != NO_COLUMN:
+                role_of[simplify(name)] = role
 
     def count(row: list[str]) -> int:
         words = (cell for cell in row if 0 < len(cell) < 200 and cell[0] not in "-0123456789")
@@ -68,7 +40,7 @@ def name_counter(roles: Collection[str], options: ReadOptions) -> Callable[[list
 
 
 def find_columns(
-    table: Table, roles: Collection[str], options: ReadOptions, *, optional: Collection[str] = ()
+    table: Table, roles: Roles, options: ReadOptions, *, optional: Collection[str] = ()
 ) -> dict[str, int]:
     """The position of each role that the table has.
 
@@ -79,7 +51,7 @@ def find_columns(
     found: dict[str, int] = {}
     settled = set()
     for role in roles if options.columns else ():
-        chosen = chosen_column(role, options)
+        chosen = options.columns.get(role)
         if chosen is None:
             continue
         position = position_of(table, chosen)
@@ -90,15 +62,15 @@ def find_columns(
         elif chosen != NO_COLUMN and role not in optional:
             raise InputError(
                 f"{table.name} has no column {quote(chosen)}. {describe_columns(table)} "
-                f"Correct --column {OPTION_FOR.get(role, role)}=NAME."
+                f"Correct --column {role}=NAME."
             )
-        if position is not None or chosen == NO_COLUMN or role == "label":
+        if position is not None or chosen == NO_COLUMN:
             settled.add(role)
     present = set(simple) if table.has_header else set()
     for role in roles:
-        if role in settled or present.isdisjoint(_USUAL[role]):
+        if role in settled or present.isdisjoint(usual := _simplify_all(roles[role])):
             continue
-        for name in _USUAL[role]:
+        for name in usual:
             if name in present and simple.index(name) not in found.values():
                 if simple.count(name) > 1:
                     raise _twins(table, simple, name, role)
@@ -107,11 +79,11 @@ def find_columns(
     return found
 
 
-def require(table: Table, found: dict[str, int], *roles: str) -> None:
-    for role in roles:
+def require(table: Table, found: dict[str, int], roles: Roles, *required: str) -> None:
+    for role in required:
         if role not in found:
             raise InputError(
-                f"{table.name} has no {role} column, such as {USUAL_NAMES[role].split()[0]}. "
+                f"{table.name} has no {role} column, such as {roles[role].split()[0]}. "
                 f"{describe_columns(table)} Name it with --column {role}=NAME, or give its "
                 "position from 1."
             )
@@ -138,5 +110,5 @@ def _twins(table: Table, simple: list[str], name: str, role: str) -> InputError:
     return InputError(
         f"{table.name}: columns {first} and {second} are both called "
         f"{quote(table.columns[first - 1])}. Remove one, or choose with "
-        f"--column {OPTION_FOR.get(role, role)}={first}."
+        f"--column {role}={first}."
     )

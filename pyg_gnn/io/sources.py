@@ -1,7 +1,6 @@
 """Opening a table, whatever holds it."""
 
 import re
-from collections.abc import Collection
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +9,7 @@ from pyg_gnn.errors import InputError
 from pyg_gnn.io import formats
 from pyg_gnn.io.joined_table import JoinedTable
 from pyg_gnn.io.options import ReadOptions
+from pyg_gnn.io.roles import Roles
 from pyg_gnn.io.table import Table
 from pyg_gnn.io.text_table import TextTable
 from pyg_gnn.io.typed_tables import ArrowTable, FrameTable
@@ -19,7 +19,7 @@ from pyg_gnn.storage.files import Source, files_in, parts_of
 UNREADABLE = (".7z", ".tar", ".tgz", ".pkl")
 
 
-def open_table(source: Source, kind: str, roles: Collection[str], options: ReadOptions) -> Table:
+def open_table(source: Source, kind: str, roles: Roles, options: ReadOptions) -> Table:
     """Open a table of `kind` (clicks, nodes, ...). The names of `roles` mark its header."""
     parts = parts_of(source)
     tables = [table for part in parts for table in _open_part(part, kind, roles, options)]
@@ -28,9 +28,7 @@ def open_table(source: Source, kind: str, roles: Collection[str], options: ReadO
     return tables[0] if len(tables) == 1 else JoinedTable(tables)
 
 
-def _open_part(
-    part: object, kind: str, roles: Collection[str], options: ReadOptions
-) -> list[Table]:
+def _open_part(part: object, kind: str, roles: Roles, options: ReadOptions) -> list[Table]:
     if isinstance(part, pd.DataFrame):
         return [FrameTable(part, f"The {kind} DataFrame")]
     if not isinstance(part, Path):
@@ -47,7 +45,7 @@ def _open_part(
     return [_open_file(file, kind, roles, options) for file in files]
 
 
-def _open_file(path: Path, kind: str, roles: Collection[str], options: ReadOptions) -> Table:
+def _open_file(path: Path, kind: str, roles: Roles, options: ReadOptions) -> Table:
     suffix = format_suffix(path)
     if suffix in UNREADABLE:
         raise InputError(f"{path} is a {suffix} file. Save the table as CSV or Parquet.")

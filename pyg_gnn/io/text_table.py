@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import islice, takewhile
@@ -18,7 +18,7 @@ from pyg_gnn.errors import InputError
 from pyg_gnn.io.layout import detect_layout, split_rows
 from pyg_gnn.io.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS, MAX_TITLE_ROWS
 from pyg_gnn.io.options import ReadOptions
-from pyg_gnn.io.roles import name_counter
+from pyg_gnn.io.roles import Roles, name_counter
 from pyg_gnn.io.table import SAMPLE_ROWS, RowNumbers, Table, mask, quote
 from pyg_gnn.progress import progress
 from pyg_gnn.storage.compression import open_bytes
@@ -37,7 +37,7 @@ class TextTable(Table):
         self,
         path: Path,
         kind: str,
-        roles: Collection[str],
+        roles: Roles,
         options: ReadOptions,
         content: str | None = None,
     ) -> None:
@@ -177,17 +177,19 @@ class TextTable(Table):
 
     def _width_error(self, text: str, first_row: int, cause: Exception) -> InputError:
         delimiter, width = self.delimiter, self._layout.width
-        for number, row in enumerate(split_rows(io.StringIO(text), delimiter), first_row):
-            if row and len(row) != width:
-                where = f"{self.name}, row {number}"
-                found = f"{quote(delimiter.join(row))} has {len(row)} cells, expected {width}."
-                if len(row) > width:
-                    return InputError(f"{where}: {found} Quote each cell that holds {delimiter!r}.")
-                return InputError(
-                    f"{where}, column {quote(self.columns[len(row)])}: {found} "
-                    "The row is cut off: complete it or remove it."
-                )
-        return InputError(f"{self.name}, from row {first_row}: {quote(cause, 200)}. Check quotes.")
+        with split_rows(io.StringIO(text), delimiter) as rows:
+            odd = (pair for pair in enumerate(rows, first_row) if len(pair[1]) not in (0, width))
+            number, row = next(odd, (first_row, []))
+        where = f"{self.name}, row {number}"
+        found = f"{quote(delimiter.join(row))} has {len(row)} cells, expected {width}."
+        if not row:
+            return InputError(f"{where} or below: {quote(cause, 200)}. Check quotes.")
+        if len(row) > width:
+            return InputError(f"{where}: {found} Quote each cell that holds {delimiter!r}.")
+        return InputError(
+            f"{where}, column {quote(self.columns[len(row)])}: {found} "
+            "The row is cut off: complete it or remove it."
+        )
 
     def _refuse_totals(self, first_column: pa.Array, rows: RowNumbers) -> None:
         value = first_column[-1].as_py() or ""

@@ -3,12 +3,13 @@
 import re
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from datetime import date, datetime
+from datetime import date
 from functools import partial
 from itertools import combinations
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -28,9 +29,11 @@ DATE = (
 )
 WRITTEN_TIME = (
     rf"^(?:[A-Za-z]{{3}},? )?(?P<date>{DATE}|\d{{8}})"
-    r"(?:[Tt ,:_]+(?P<hour>\d\d?):?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?"
+    r"(?:[Tt ,:_]+(?P<hour>\d\d?):?(?P<minute>\d\d)(?::?(?P<second>\d\d)"
+    r"(?:[.,](?P<part>\d{1,3})\d*)?)?"
     r"\pZ?(?P<half>[AaPp][Mm])? ?(?:[Zz]|UTC|GMT)?(?P<zone>[-+]\d\d(?::?\d\d)?)?(?: UTC)?)?$"
 )
+_HALVES = {"am": 0, "pm": 12}
 ENDS_IN_ZONE = re.compile(r":.*(Z|[-+][\d:]+)$")
 EPOCH_NUMBER = r"\d+([.,]\d*)?([eE]\+?\d+)?"
 EPOCH_SECONDS = (3e8, 5e9)  # 1979 to 2128, so that the size of a number tells its unit
@@ -61,7 +64,7 @@ def on_same_day(written_date: str, moment: str) -> bool:
         if re.fullmatch(r"\d{10,}(\.\d+)?", value):
             return {int(value[:10]) * SECOND_MS // DAY_MS * DAY_MS}
         day = re.match(rf"{DATE}|\d{{8}}", value)
-        return {_midnight(day[0], order) for order in ORDERS} - {INVALID} if day else set()
+        return {_midnights([day[0]], order)[0] for order in ORDERS} - {INVALID} if day else set()
 
     return any(abs(a - b) <= DAY_MS for a in midnights(written_date) for b in midnights(moment))
 
@@ -247,24 +250,25 @@ def _written_times(cells: Cells, orders: list[str]) -> dict[str, np.ndarray]:
     parts = pc.extract_regex(text, WRITTEN_TIME)
     valid = mask(parts.is_valid())
 
-    def convert(name: str, function: Callable[[str], int]) -> np.ndarray:
-        """Each part has few distinct values, so Python can read them."""
-        part = pc.struct_field(parts, name).fill_null("")
-        part = (pc.utf8_slice_codeunits(part, 0, 3) if name == "part" else part).dictionary_encode()
-        distinct = np.array([function(value) for value in part.dictionary.to_pylist()], np.int64)
-        return distinct[part.indices.to_numpy()]
+    def convert(name: str, function: Callable[[list[str]], Any]) -> np.ndarray:
+        """Each part has few distinct values. pandas alone takes far longer over whole times."""
+        part = pc.struct_field(parts, name).fill_null("").dictionary_encode()
+        return np.asarray(function(part.dictionary.to_pylist()), np.int64)[part.indices.to_numpy()]
 
-    hour, minute, second = (convert(n, lambda v: int(v or 0)) for n in ("hour", "minute", "second"))
-    half = convert("half", lambda value: {"am": 0, "pm": 12}.get(value.lower(), -1))
-    zone = convert("zone", _zone_minutes)
+    hour, minute, second = (
+        convert(name, lambda values: [int(value or 0) for value in values])
+        for name in ("hour", "minute", "second")
+    )
+    half = convert("half", lambda values: [_HALVES.get(value.lower(), -1) for value in values])
+    zone = convert("zone", lambda values: [*map(_zone_minutes, values)])
     valid = valid & (hour <= np.where(half < 0, 23, 12)) & (minute < 60) & (second <= 60)
     valid &= np.abs(zone) < 24 * 60
     hour = np.where(half < 0, hour, hour % 12 + half)
     clock = ((hour * 60 + minute - zone) * 60 + second) * 1000
-    clock += convert("part", lambda value: int(value.ljust(3, "0")))
+    clock += convert("part", lambda values: [int(value.ljust(3, "0")) for value in values])
 
     def read(order: str) -> np.ndarray:
-        day = convert("date", partial(_midnight, order=order))
+        day = convert("date", partial(_midnights, order=order))
         return np.where(valid & (day != INVALID), day + clock, epoch)
 
     return {order: read(order) for order in orders}
@@ -275,10 +279,14 @@ def _zone_minutes(zone: str) -> int:
     return (int(digits[:2]) * 60 + int(digits[2:])) * (-1 if zone.startswith("-") else 1)
 
 
-def _midnight(written: str, order: str) -> int:
-    words = re.sub(r"[-/., ]+", " ", re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", written))
-    for pattern in (*UNAMBIGUOUS_DATES, *ORDERS[order]):
-        with suppress(ValueError):
-            day = datetime.strptime(words, pattern).date()
-            return (day - date(1970, 1, 1)).days * DAY_MS if 1678 <= day.year < 2262 else INVALID
-    return INVALID
+def _midnights(dates: list[str], order: str) -> np.ndarray:
+    """INVALID where a date fits no pattern of that `order`."""
+    words = [
+        re.sub(r"[-/., ]+", " ", re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", d)) for d in dates
+    ]
+    days = np.full(len(dates), INVALID)
+    for pattern in (*ORDERS[order], *UNAMBIGUOUS_DATES):
+        if (days == INVALID).any():
+            read = pd.to_datetime(words, format=pattern, errors="coerce").to_numpy("M8[ms]")
+            days = np.where(days == INVALID, read.view(np.int64), days)
+    return np.where(np.abs(days) < 292 * YEAR_MS, days, INVALID)  # Other years are slips.

@@ -1,5 +1,6 @@
 """What `fit` needs from a loader to share, resume and capture its batches."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
@@ -49,7 +50,7 @@ class Loader(ABC):
         return map(self.collate, self.plan())
 
     def __len__(self) -> int:
-        return -(-len(self.index) // self.batch_size)
+        return math.ceil(len(self.index) / self.batch_size)
 
 
 def has_room(device: torch.device, *tensors: Tensor) -> bool:

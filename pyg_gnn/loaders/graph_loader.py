@@ -9,10 +9,9 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data, InMemoryDataset
 
 from pyg_gnn.loaders.base import Loader, has_room
+from pyg_gnn.loaders.collate import Selection, collate, names_nodes
 from pyg_gnn.ops.checks import check_edges_within_graphs, check_offsets
 from pyg_gnn.ops.spans import spans
-
-Span = tuple[Tensor, Tensor, Tensor]  # what `spans` returns
 
 _DATA_BATCH = type(Batch())
 _WITHOUT_INDEXING = torch.uint16, torch.uint32, torch.uint64
@@ -71,12 +70,12 @@ class GraphLoader(Loader):
 
     def collate(self, index: Tensor) -> Batch:
         index = index.to(self._ptrs["x"].device)
-        joined = {kind: spans(ptr, index) for kind, ptr in self._ptrs.items()}
+        joined = {kind: Selection(*spans(ptr, index)) for kind, ptr in self._ptrs.items()}
         batch = self._batch(index, joined)
         # What `to_data_list` and indexing need to take the batch apart.
-        steps, starts = torch.arange(index.shape[0] + 1), joined["x"][0][:-1]
-        slices = {n: joined[kind][0] if kind else steps for n, kind in self._kinds.items()}
-        shifts = {n: starts if _names_nodes(n) else torch.zeros_like(starts) for n in slices}
+        steps, starts = torch.arange(index.shape[0] + 1), joined["x"].ptr[:-1]
+        slices = {n: joined[kind].ptr if kind else steps for n, kind in self._kinds.items()}
+        shifts = {n: starts if names_nodes(n) else torch.zeros_like(starts) for n in slices}
         batch._slice_dict, batch._inc_dict = slices, shifts
         return batch if index.device.type == self.device.type else batch.to(self.device)
 
@@ -89,7 +88,7 @@ class GraphLoader(Loader):
         slices = {name: ptr for name, ptr in slices.items() if name in data}  # some may be dropped
         for name, ptr in slices.items():
             if data[name].dim():
-                check_offsets(name, ptr, data[name].shape[-1 if _names_nodes(name) else 0])
+                check_offsets(name, ptr, data[name].shape[-1 if names_nodes(name) else 0])
         if "edge_index" in slices:
             check_edges_within_graphs(data.edge_index, slices["edge_index"], slices["x"])
         return torch.as_tensor(index, dtype=torch.int64), {n: data[n] for n in slices}, slices
@@ -98,34 +97,31 @@ class GraphLoader(Loader):
         if ptr is None:
             return None
         alike = (kind for kind, known in self._ptrs.items() if known is ptr or known.equal(ptr))
-        kind = name if _names_nodes(name) else next(alike, name)
+        kind = name if names_nodes(name) else next(alike, name)
         self._ptrs.setdefault(kind, ptr)
         return kind
 
-    def _batch(self, index: Tensor, joined: dict[str, Span]) -> Batch:
-        ptr, owner, _ = joined["x"]
+    def _batch(self, index: Tensor, joined: dict[str, Selection]) -> Batch:
+        one_each = Selection(index, index, index)  # only its source is read
+        selections = {n: joined[kind] if kind else one_each for n, kind in self._kinds.items()}
         # PyG's metaclass would make a class and read a signature for every batch.
         batch = type.__call__(_DATA_BATCH)
-        for name, kind in self._kinds.items():
-            _, graph, source = joined[kind] if kind else (None, index, index)
-            if _names_nodes(name):
-                values = self._take(name, -1, source)
-                batch[name] = values + ptr.index_select(0, graph).to(values.dtype)
-            else:
-                batch[name] = self._take(name, 0, source)
-        batch["batch"], batch["ptr"], batch._num_graphs = owner, ptr, index.shape[0]
+        for name, values in collate(self._fields, selections, self._convert).items():
+            batch[name] = values
+        batch._num_graphs = index.shape[0]
         return batch
 
-    def _take(self, name: str, dim: int, source: Tensor) -> Tensor:
-        return self._fields[name].index_select(dim, source)
+    @staticmethod
+    def _convert(array: Tensor) -> Tensor:
+        return array
 
 
 def check_batch(batch: Any) -> None:
     """Refuse a batch from PyG's loader in which an edge has strayed into another graph."""
-    edge_ptr = getattr(batch, "_slice_dict", {}).get("edge_index")
-    if type(batch) is _DATA_BATCH and edge_ptr is not None and "ptr" in batch:
+    if type(batch) is _DATA_BATCH and "ptr" in batch and "edge_index" in batch:
+        edge_ptr = getattr(batch, "_slice_dict", {}).get("edge_index", batch.ptr.new_zeros(1))
         edges, ptr = batch.edge_index, batch.ptr
-        if type(edges) is Tensor and edges.is_cpu and edges.shape[1:] == (int(edge_ptr[-1]),):
+        if type(edges) is Tensor and edges.is_cpu and 0 < int(edge_ptr[-1]) == edges.shape[-1]:
             shift = ptr[:-1].repeat_interleave(edge_ptr.diff())
             check_edges_within_graphs(edges - shift, edge_ptr, ptr)
 
@@ -141,11 +137,6 @@ def _shared_copy(array: Tensor, device: torch.device) -> Tensor:
 def _key(array: Tensor, device: torch.device) -> tuple[object, ...]:
     """A loader holds both an array and its copy, so no `id` is reused while the entry lasts."""
     return id(array), None if array.is_inference() else array._version, device
-
-
-def _names_nodes(name: str) -> bool:
-    """PyG's rule: such a field is joined along its last dimension, and shifted."""
-    return "index" in name or name == "face"
 
 
 def _inherits(dataset: InMemoryDataset, name: str) -> bool:
@@ -171,6 +162,6 @@ def _can_be_indexed(value: Any) -> bool:
 def _form(graph: Data) -> frozenset[tuple[Any, ...]]:
     """What graphs must share for all of them to be joined."""
     return frozenset(
-        (name, v.dtype, v.device, v.dim(), v.shape[:-1] if _names_nodes(name) else v.shape[1:])
+        (name, v.dtype, v.device, v.dim(), v.shape[:-1] if names_nodes(name) else v.shape[1:])
         for name, v in graph.stores[0].items()
     )

@@ -3,20 +3,21 @@
 Memory holds a layer's input and output, [nodes, hidden] each, and one chunk of edges.
 """
 
+import math
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_gnn.loaders import GraphTensors, Loader
+from pyg_gnn.loaders.base import Loader
 from pyg_gnn.loaders.neighbor_loader import sample_blocks
-from pyg_gnn.models.node_models import LayeredNetwork, NodeModel
+from pyg_gnn.loaders.node_loader import GraphTensors
+from pyg_gnn.nn.layered import LayeredNetwork
 from pyg_gnn.ops import sample_neighbors
 from pyg_gnn.ops.memory import zeros
 from pyg_gnn.progress import progress
-from pyg_gnn.training import ranks
 
 CHUNK_EDGES = 1 << 19
 _GATHERED_VALUES = 1 << 25  # of a chunk whose sources are copied
@@ -24,10 +25,10 @@ _NODE_COST = 16  # in edges
 
 
 class ExactLoader(Loader):
-    """A batch for each rank, which only names the `graph` and the `nodes` for `infer`."""
+    """So many `batches`, one for each rank, each of which only names a `graph` and its `nodes`."""
 
-    def __init__(self, graph: GraphTensors, nodes: Tensor) -> None:
-        super().__init__(nodes, max(1, -(-len(nodes) // ranks.world_size())), shuffle=False)
+    def __init__(self, graph: GraphTensors, nodes: Tensor, batches: int = 1) -> None:
+        super().__init__(nodes, max(1, math.ceil(len(nodes) / batches)), shuffle=False)
         self.graph = graph
 
     def to(self, device: torch.device | str) -> Self:
@@ -41,12 +42,14 @@ class ExactLoader(Loader):
 
 @torch.no_grad()
 def infer(
-    model: NodeModel, graph: GraphTensors, nodes: Tensor, *, embed: bool = False
+    model: Any, graph: GraphTensors, nodes: Tensor, *, embed: bool = False
 ) -> Iterator[Tensor]:
     """The logits or embeddings of `nodes`, in order, a chunk at a time, on the model's device."""
     device = next(model.parameters()).device
     size = len(graph.adjacency.col) + _NODE_COST * len(graph.y)
-    if not isinstance(model, LayeredNetwork) or (size <= CHUNK_EDGES * 2 and not _has_lstm(model)):
+    if not isinstance(model, LayeredNetwork) or (
+        size <= CHUNK_EDGES * 2 and not _has_wide_messages(model)
+    ):
         graph = graph.to(device)
         yield (model.embed if embed else model)(graph.x, graph.whole)[nodes.to(device)]
         return
@@ -74,23 +77,21 @@ def _run_layer(
     model: LayeredNetwork, layer: int, graph: GraphTensors, targets: Tensor, device: torch.device
 ) -> Iterator[tuple[Tensor, Tensor]]:
     conv = model.convs[layer]
-    # Reading from the table pays if most of it is needed. An LSTM's would be four times as wide.
+    # Reading from the table pays if most of it is needed. Wide messages would make it too large.
     few = int(graph.degree[targets].sum()) + len(targets) < len(graph.y)
-    gather = few or graph.device != device or _has_lstm(model)
-    edges, sent = CHUNK_EDGES, None
+    gather = few or graph.device != device or _has_wide_messages(model)
+    edges, projected = CHUNK_EDGES, None
     if gather:
         width = max(4 * conv.out_channels, conv.in_channels if isinstance(graph.x, Tensor) else 0)
         edges = min(edges, _GATHERED_VALUES // width)
     elif (
-        conv.aggr == "max"
-        or not isinstance(graph.x, Tensor)
-        or conv.in_channels > conv.out_channels
+        not conv.commutes or not isinstance(graph.x, Tensor) or conv.in_channels > conv.out_channels
     ):
-        sent = conv.send(graph.x)
+        projected = conv.project(graph.x)
     chunks, seed = _chunks(graph, targets, edges), targets.new_zeros(1)
     for chunk in progress(chunks, description=f"Layer {layer + 1}"):
         x, (block,) = sample_blocks(graph, chunk, [-1], seed, device, gather=gather)
-        yield chunk, model.layer(layer, x, block, sent)
+        yield chunk, model.layer(layer, x, block, projected)
 
 
 def _reach(graph: GraphTensors, nodes: Tensor) -> Tensor:
@@ -108,5 +109,6 @@ def _chunks(graph: GraphTensors, nodes: Tensor, edges: int) -> tuple[Tensor, ...
     return nodes.split(chunk.unique_consecutive(return_counts=True)[1].tolist())
 
 
-def _has_lstm(model: LayeredNetwork) -> bool:
-    return any(getattr(conv, "aggregator", None) == "lstm" for conv in model.convs)
+def _has_wide_messages(model: LayeredNetwork) -> bool:
+    """As an LSTM's are, which has four gates."""
+    return any(conv.projected_channels > conv.out_channels for conv in model.convs)

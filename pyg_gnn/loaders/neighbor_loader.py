@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 import torch
@@ -138,10 +139,11 @@ def sample_blocks(
             graph.adjacency, nodes, limit, seed + hop & 0xFFFFFFFF, padded=padded
         )
         if hop == len(fanout) and not gather and graph.device == device:
-            return graph.x, (Block(rows, graph.degree, leading=False), *blocks)
+            return graph.x, (Block(rows, graph.degree, graph.find_edges, leading=False), *blocks)
         nodes, col = _unroll(nodes, rows) if padded else renumber(nodes, rows.col)
         local = CSR(rows.rowptr, col, None, len(nodes), check=False)
-        blocks.insert(0, Block(local, graph.degree.index_select(0, nodes), leading=True).to(device))
+        degree, find = graph.degree.index_select(0, nodes), partial(graph.find_edges, nodes=nodes)
+        blocks.insert(0, Block(local, degree, find, leading=True).to(device))
     return _gather(graph.x, nodes).to(device), tuple(blocks)
 
 

@@ -20,8 +20,9 @@ class GraphTensors:
     """What the node loaders read. They share one, and so one copy on the device."""
 
     x: Tensor | CSR  # [N, features]
-    adjacency: CSR  # [N, N] row i lists, once each, the other nodes that send to i
+    adjacency: CSR  # [N, N] row i lists, in order and once each, the other nodes that send to i
     y: Tensor  # [N] -1 without a label
+    edge_ids: Tensor | None = None  # for each entry, its place in a `Data`'s edge_index
 
     @classmethod
     def of(cls, data: "Data | GraphTensors") -> "GraphTensors":
@@ -30,12 +31,13 @@ class GraphTensors:
             return data
         size = data.num_nodes
         check_indices("edge_index", data.edge_index, size)
-        edges = remove_self_loops(data.edge_index)[0]
-        source, target = coalesce(edges, num_nodes=size, sort_by_row=False)
+        ids = torch.arange(data.edge_index.shape[1], device=data.edge_index.device)
+        edges, ids = remove_self_loops(data.edge_index, ids)
+        (source, target), ids = coalesce(edges, ids, size, reduce="min", sort_by_row=False)
         y = target.new_full((size,), -1) if data.y is None else data.y.view(-1)
         if len(y) != size:
             raise ValueError(f"y is {list(data.y.shape)}; expected one class for each node")
-        return cls(as_features(data.x), CSR.from_pairs(target, source, None, (size, size)), y)
+        return cls(as_features(data.x), CSR.from_pairs(target, source, None, (size, size)), y, ids)
 
     @property
     def device(self) -> torch.device:
@@ -48,6 +50,17 @@ class GraphTensors:
     @cached_property
     def whole(self) -> Graph:
         return Graph(torch.stack([self.adjacency.col, self.adjacency.row]), *self.adjacency.shape)
+
+    def find_edges(self, edges: Tensor, nodes: Tensor | None = None) -> Tensor:
+        """The ids of `edges` [2, e], whose ends are positions in `nodes` or else in the graph."""
+        edges = edges.to(self.device)
+        source, target = edges if nodes is None else nodes[edges]
+        entry = torch.searchsorted(self._edge_keys, target * len(self.y) + source)
+        return entry if self.edge_ids is None else self.edge_ids[entry.to(self.edge_ids.device)]
+
+    @cached_property
+    def _edge_keys(self) -> Tensor:
+        return self.adjacency.row * len(self.y) + self.adjacency.col
 
     def near(self, device: torch.device) -> "GraphTensors":
         """On `device` if there is room. Otherwise it stays, and batches are streamed from it."""
@@ -62,7 +75,7 @@ class GraphTensors:
             return self
         if device not in self._copies:
             moved = self.x.to(device), self.adjacency.to(device), self.y.to(device)
-            self._copies[device] = GraphTensors(*moved)
+            self._copies[device] = GraphTensors(*moved, self.edge_ids)
         return self._copies[device]
 
     @cached_property

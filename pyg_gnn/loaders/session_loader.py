@@ -1,17 +1,22 @@
 """Batches of sessions, which can also be padded to the fixed shape that a CUDA graph needs."""
 
 import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Batch
 
+from pyg_gnn.data.clicks.schema import batch_levels
 from pyg_gnn.datasets.session_dataset import SessionDataset, widen
 from pyg_gnn.loaders.base import PADDING
-from pyg_gnn.loaders.graph_loader import GraphLoader, Span
+from pyg_gnn.loaders.collate import Selection, collate
+from pyg_gnn.loaders.graph_loader import GraphLoader
 
 DEVIATIONS = 4  # fixed shapes leave this much room above a batch's mean size
 
@@ -46,7 +51,7 @@ class SessionLoader(GraphLoader):
             kind: _fixed_spans(self._ptrs[kind], index, real, fillers, capacity)
             for kind, capacity in (("x", num_nodes), ("edge_index", num_edges))
         }
-        batch, owner = self._batch(index, joined), joined["edge_index"][1]
+        batch, owner = self._batch(index, joined), joined["edge_index"].owner
         batch.edge_index = batch.edge_index.where(real[owner], batch.ptr[owner])
         batch.loss_mask = real
         return batch
@@ -55,8 +60,7 @@ class SessionLoader(GraphLoader):
         slices = {name: dataset.offsets(name) for name in dataset.fields}
         return torch.from_numpy(dataset.positions), dataset.fields, slices
 
-    def _take(self, name: str, dim: int, source: Tensor) -> Tensor:
-        return widen(super()._take(name, dim, source))
+    _convert = staticmethod(widen)
 
     @cached_property
     def _sizes(self) -> Tensor:
@@ -69,14 +73,52 @@ class SessionLoader(GraphLoader):
         size, fillers = self.batch_size, self.batch_size // 16 + 1
         deviation, mean = torch.std_mean(self._sizes[self.index].float(), 0, correction=0)
         nodes, edges = (mean * size + DEVIATIONS * deviation * math.sqrt(size)).ceil().tolist()
-        return size + fillers, -(-(int(nodes) + fillers) // 64) * 64, int(edges)
+        return size + fillers, 64 * math.ceil((nodes + fillers) / 64), int(edges)
 
 
-def _fixed_spans(ptr: Tensor, index: Tensor, real: Tensor, fillers: Tensor, capacity: int) -> Span:
+class PrefixLoader(SessionLoader):
+    """Each epoch is a new draw of prefixes, no larger than the whole `sessions` would be.
+
+    All prefixes are equally likely. Drawing one from each session would favour the last clicks
+    of short sessions, and the scores would no longer be chances.
+    """
+
+    def __init__(self, prefixes: SessionDataset, sessions: SessionDataset, batch_size: int) -> None:
+        super().__init__(prefixes, batch_size, shuffle=True)
+        prefix_nodes, session_nodes = (
+            np.diff(part.node_ptr.numpy())[part.positions] for part in (prefixes, sessions)
+        )
+        with_as_many_nodes = int(session_nodes.sum() / prefix_nodes.mean())
+        self.epoch_size = max(min(len(prefixes), len(sessions), with_as_many_nodes), 1)
+
+    def plan(self) -> Sequence[Tensor]:
+        return self.index[torch.randperm(len(self.index))[: self.epoch_size]].split(self.batch_size)
+
+    def __len__(self) -> int:
+        return math.ceil(self.epoch_size / self.batch_size)
+
+
+def collate_all(graphs: Mapping[str, np.ndarray], device: torch.device) -> SimpleNamespace:
+    """All that `build_graphs` gave as one batch. A data set would cost a single session 1 ms."""
+    by_level = {}
+    for level in ("node", "edge"):
+        ptr = graphs[f"{level}_ptr"]
+        owner = np.arange(len(ptr) - 1).repeat(ptr[1:] - ptr[:-1])
+        offsets, owners = (torch.from_numpy(array).to(device) for array in (ptr, owner))
+        by_level[level] = Selection(offsets, owners, None)
+    levels = {name: level for name, level in batch_levels().items() if name in graphs}
+    fields = {name: torch.from_numpy(graphs[name]).to(device) for name in levels}
+    selections = {name: by_level.get(level, by_level["node"]) for name, level in levels.items()}
+    return SimpleNamespace(**collate(fields, selections, widen))
+
+
+def _fixed_spans(
+    ptr: Tensor, index: Tensor, real: Tensor, fillers: Tensor, capacity: int
+) -> Selection:
     """As `spans`, with exactly `capacity` elements. Those of filler graphs have source zero."""
     start = ptr[index]
     used = ((ptr[1:][index] - start) * real).cumsum(0)
     offsets = F.pad(used + (capacity - used[-1:]) * fillers // fillers[-1:], (1, 0))
     place = torch.arange(capacity, device=ptr.device)
     owner = torch.searchsorted(offsets[1:], place, right=True)
-    return offsets, owner, (place + (start - offsets[:-1])[owner]) * real[owner]
+    return Selection(offsets, owner, (place + (start - offsets[:-1])[owner]) * real[owner])

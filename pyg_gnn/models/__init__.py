@@ -1,6 +1,8 @@
 """Networks."""
 
-from pyg_gnn.models.node_models import GCN, DiffusionNetwork, GraphSAGE
+from pyg_gnn.models.diffusion_network import DiffusionNetwork
+from pyg_gnn.models.gcn import GCN
+from pyg_gnn.models.graph_sage import GraphSAGE
 from pyg_gnn.models.purchase_net import PurchaseNet
 from pyg_gnn.models.topk_net import TopKNet
 

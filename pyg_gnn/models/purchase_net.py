@@ -8,6 +8,7 @@ from torch_geometric.data import Batch
 
 from pyg_gnn.data.clicks.item_rates import FOLDS, RATES
 from pyg_gnn.data.clicks.measurements import Context, Node
+from pyg_gnn.models.purchase_objective import SessionObjective
 from pyg_gnn.nn import Dropout, Embedding, Linear, SAGEConv
 from pyg_gnn.ops import CSR, Graph, linear, relu_max, spmm
 
@@ -26,6 +27,7 @@ class PurchaseNet(nn.Module):
     """
 
     capturable = True
+    objective = SessionObjective()
     rates: Tensor  # [items, rates] over all training sessions
     fold_rates: Tensor  # [FOLDS * items, rates] each without one fold; only while training
     center: Tensor
@@ -95,16 +97,16 @@ class PurchaseNet(nn.Module):
         total, size = spmm(members, h), batch.ptr.diff()[:, None]
         context = (batch.context - self.center[_OWN:]).mul_(self.scale[_OWN:]).clamp_(-_CLIP, _CLIP)
         readouts = relu_max(members, h), total / size, total.log1p()
-        session = self._layer(self.summary, *readouts, torch.cat([context, *_bends(context)], 1))
+        session = self._layer(self.summary, *readouts, torch.cat([context, *_hinges(context)], 1))
         session_logits = self.session_head(session).view(-1)
         if not items or self.item_layer is None or self.item_head is None:
             return session_logits
-        # Buying sessions are few, so this head is handed what it would be slow to learn: bends in
-        # each measurement, and how it compares with the session's mean and maximum.
+        # Buying sessions are few, so this head is handed what it would be slow to learn: hinge
+        # features of each measurement, and how it compares with the session's mean and maximum.
         own = measured[:, :_OWN].contiguous()
         levels = spmm(members, own) / size, relu_max(members, own + _CLIP) - _CLIP
         compared = (own - level.index_select(0, batch.batch) for level in levels)
-        direct = torch.cat([measured, *compared, *_bends(own)], dim=1)
+        direct = torch.cat([measured, *compared, *_hinges(own)], dim=1)
         h = self._layer(self.item_layer, h, spmm(members.T, session), direct)
         return session_logits, self.item_head(h).view(-1)
 
@@ -119,7 +121,7 @@ class PurchaseNet(nn.Module):
         return torch.cat([batch.features, table.index_select(0, item), context], dim=1)
 
 
-def _bends(x: Tensor) -> list[Tensor]:
+def _hinges(x: Tensor) -> list[Tensor]:
     """With these beside `x`, one linear map can follow a curve in each measurement."""
     return [(x - knot).relu_() for knot in _KNOTS]
 

@@ -24,6 +24,7 @@ class GCNConv(FusedConv):
     ) -> None:
         super().__init__(aggr="add", **kwargs)
         self.in_channels, self.out_channels = in_channels, out_channels
+        self.projected_channels, self.commutes = out_channels, True
         self.lin = Linear(in_channels, out_channels, bias=False)
         self.bias = torch.nn.Parameter(torch.empty(out_channels)) if bias else None
         self.reset_parameters()
@@ -40,17 +41,19 @@ class GCNConv(FusedConv):
         edge_index: Tensor | Graph,
         edge_weight: Tensor | None = None,
         *,
-        sent: Tensor | None = None,
+        projected: Tensor | None = None,
     ) -> Tensor:
-        """`sent` is `send(x)`, if several calls share it."""
+        """`projected` is `project(x)`, if several calls share it."""
         x = as_features(x)
         graph = Graph.of(edge_index, x.shape[-2], edge_weight)
         learned = graph.edge_weight is not None and graph.edge_weight.requires_grad
         if self.can_fuse(GCNConv, x) and self.lin.weight.dtype == torch.float32 and not learned:
-            if sent is None and self.sums_first(x, graph):
+            if projected is None and self.sums_first(x, graph):
                 return linear(spmm(graph.symmetric, cast(Tensor, x)), self.lin.weight, self.bias)
-            return self.update(spmm(graph.symmetric, self.send(x) if sent is None else sent))
-        h = self.send(x) if sent is None else sent
+            return self.update(
+                spmm(graph.symmetric, self.project(x) if projected is None else projected)
+            )
+        h = self.project(x) if projected is None else projected
         if isinstance(graph, Block):  # its edges alone do not tell the degrees
             matrix = graph.symmetric
             edges = torch.stack([matrix.col, matrix.row])
@@ -69,7 +72,7 @@ class GCNConv(FusedConv):
         # propagate_type: (x: Tensor, edge_weight: Tensor)
         return self.propagate(edges, x=h, edge_weight=norm)
 
-    def send(self, x: Tensor | CSR) -> Tensor:
+    def project(self, x: Tensor | CSR) -> Tensor:
         """The linear part of a message, computed once a node and not once an edge."""
         return self.lin(x)
 

@@ -43,6 +43,8 @@ class SAGEConv(FusedConv):
             super().__init__(aggr="max" if aggr == "max" else "mean", **kwargs)
         self.in_channels, self.out_channels = in_channels, out_channels
         self.aggregator, self.normalize = aggr, normalize
+        self.projected_channels = out_channels * (4 if aggr == "lstm" else 1)
+        self.commutes = aggr in ("mean", "gcn")
         if aggr == "max":
             self.lin = Linear(in_channels, out_channels)
         joined = {"mean": in_channels, "gcn": 0}.get(aggr, out_channels) + in_channels
@@ -60,13 +62,13 @@ class SAGEConv(FusedConv):
         edge_index: Tensor | Graph,
         *,
         active: Tensor | None = None,
-        sent: Tensor | None = None,
+        projected: Tensor | None = None,
     ) -> Tensor:
         """The new vectors of the graph's targets.
 
         Args:
             active: [nodes] bool, for "max" only. The other nodes send nothing.
-            sent: `send(x)`, if several calls share it.
+            projected: `project(x)`, if several calls share it.
         """
         if active is not None and self.aggregator != "max":
             raise ValueError(f"active needs aggr='max', not {self.aggregator!r}")
@@ -75,15 +77,17 @@ class SAGEConv(FusedConv):
         if graph.edge_weight is not None:
             raise ValueError("SAGEConv uses no edge_weight: leave it out, or use GCNConv")
         if self.can_fuse(SAGEConv, x):
-            return self._fused(x, graph, active, sent)
-        edges, sent = graph.edge_index, self.send(x) if sent is None else sent
+            return self._fused(x, graph, active, projected)
+        edges, projected = graph.edge_index, self.project(x) if projected is None else projected
         if self.aggregator in ("max", "gcn") and self.must_add_loops(graph):
             edges, _ = add_self_loops(remove_self_loops(edges)[0], num_nodes=graph.num_sources)
-        gate = sent.new_ones(graph.num_sources) if active is None else active.to(sent.dtype)
+        gate = (
+            projected.new_ones(graph.num_sources) if active is None else active.to(projected.dtype)
+        )
         # propagate_type: (x: Tensor, gate: Tensor, own: Tensor)
-        return graph.targets(self.propagate(edges, x=sent, gate=gate[:, None], own=x))
+        return graph.targets(self.propagate(edges, x=projected, gate=gate[:, None], own=x))
 
-    def send(self, x: Tensor | CSR) -> Tensor:
+    def project(self, x: Tensor | CSR) -> Tensor:
         """The linear part of a message, computed once a node and not once an edge."""
         if self.aggregator == "max":
             return self.lin(x)
@@ -96,7 +100,7 @@ class SAGEConv(FusedConv):
 
     def update(self, inputs: Tensor, own: Any) -> Tensor:  # PyG cannot parse `Tensor | CSR`
         weight = self.update_lin.weight
-        if self.aggregator == "gcn":  # for the means, `send` has applied its part of the weight
+        if self.aggregator == "gcn":  # for the means, `project` has applied its part of the weight
             return self._scaled(inputs.relu())
         if self.aggregator != "mean":
             if isinstance(own, Tensor):
@@ -104,19 +108,21 @@ class SAGEConv(FusedConv):
             inputs = linear(inputs, weight[:, : self.out_channels])
         return self._scaled(_product(own, weight[:, -self.in_channels :]).add_(inputs).relu_())
 
-    def _fused(self, x: Any, graph: Graph, active: Tensor | None, sent: Tensor | None) -> Tensor:
+    def _fused(
+        self, x: Any, graph: Graph, active: Tensor | None, projected: Tensor | None
+    ) -> Tensor:
         own = x if self.aggregator == "gcn" else graph.targets(x)
         if self.aggregator in ("mean", "gcn"):
-            matrix = graph.mean if self.aggregator == "mean" else graph.closed_mean
-            if sent is None and self.sums_first(x, graph):
+            matrix = graph.mean if self.aggregator == "mean" else graph.mean_with_self
+            if projected is None and self.sums_first(x, graph):
                 joined = [spmm(matrix, x), own] if self.aggregator == "mean" else spmm(matrix, x)
                 return self._scaled(linear(joined, self.update_lin.weight, relu=True))
-        sent = self.send(x) if sent is None else sent
+        projected = self.project(x) if projected is None else projected
         if self.aggregator == "max":
-            return self.update(relu_max(graph.closed, sent, active), own)
+            return self.update(relu_max(graph.with_self_loops, projected, active), own)
         if self.aggregator == "lstm":
-            return self.update(self.aggr_module.over_rows(graph.neighbors, sent), own)
-        return self.update(spmm(matrix, sent), own)
+            return self.update(self.aggr_module.over_rows(graph.neighbors, projected), own)
+        return self.update(spmm(matrix, projected), own)
 
     def _scaled(self, out: Tensor) -> Tensor:
         return F.normalize(out, dim=-1) if self.normalize else out

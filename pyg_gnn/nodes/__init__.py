@@ -2,8 +2,7 @@
 
 from pyg_gnn.nodes.config import NodeConfig
 from pyg_gnn.nodes.explanation import NodeExplanation
-from pyg_gnn.nodes.model import NodeClassifier, load
-from pyg_gnn.nodes.task import train
-from pyg_gnn.runs.seeds import repeat
+from pyg_gnn.nodes.model import NodeClassifier
+from pyg_gnn.nodes.task import TASK, load, repeat, train
 
-__all__ = ["NodeClassifier", "NodeConfig", "NodeExplanation", "load", "repeat", "train"]
+__all__ = ["TASK", "NodeClassifier", "NodeConfig", "NodeExplanation", "load", "repeat", "train"]

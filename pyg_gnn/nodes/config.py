@@ -1,71 +1,65 @@
 """The settings of the node task."""
 
-import math
-from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, model_validator
 
 from pyg_gnn.data.features.encoder import Scaling
-from pyg_gnn.data.graph.classes import SplitKind
 from pyg_gnn.errors import InputError
 from pyg_gnn.nn.sage_conv import Aggregator
 from pyg_gnn.ops.sample_neighbors import MAX_FANOUT
-from pyg_gnn.training.config import Paths, RunConfig
+from pyg_gnn.runs.config import Paths, RunConfig
+from pyg_gnn.settings import COMMA_SEPARATED, Count, Share
 
 ModelName = Literal["linear", "gcn", "sage", "diffusion"]
+_Few = Annotated[int, Field(ge=1, lt=100)]
+_Width = Annotated[int, Field(ge=1, lt=2**14)]
+_Hops = Annotated[int, Field(ge=0, lt=1000)]
+_Factor = Annotated[float, Field(ge=0.01, lt=2)]
 
 
-@dataclass(frozen=True, kw_only=True)
 class NodeConfig(RunConfig):
     """docs/nodes.md describes each field. `candidates` fills in those that are None."""
 
     data: str | None = None
     nodes: Paths | None = None
     edges: Paths | None = None
-    split: SplitKind | None = None
-    val_fraction: float | None = None  # type: ignore[assignment]
-    test_fraction: float | None = None  # type: ignore[assignment]
     directed: bool = False
     inductive: bool = False
     scaling: Scaling = "auto"
 
     model: ModelName | None = None
-    hidden: int | None = None
-    layers: int | None = None
-    dropout: float | None = None
-    input_dropout: float | None = None
+    hidden: _Width | None = None
+    layers: _Few | None = None
+    dropout: Share | None = None
+    input_dropout: Share | None = None
     aggregator: Aggregator | None = None
     normalize: bool = False
-    hidden_hops: int = 0
-    logit_hops: int = 10
-    hop_decay: float = 0.9
-    node_dropout: float = 0.0
+    hidden_hops: _Hops = 0
+    logit_hops: _Hops = 10
+    hop_decay: _Factor = 0.9
+    node_dropout: Share = 0.0
 
     batching: Literal["full", "sampled"] | None = None
-    batch_size: int | None = None  # type: ignore[assignment]
-    fanout: tuple[int, ...] | None = None
-    steps_per_epoch: int = 1
-    epochs: int | None = None  # type: ignore[assignment]
-    lr: float | None = None  # type: ignore[assignment]
-    weight_decay: float | None = None  # type: ignore[assignment]
+    batch_size: Count | None = None  # type: ignore[assignment]
+    fanout: Annotated[tuple[int, ...], COMMA_SEPARATED] | None = None
+    steps_per_epoch: Count = 1
+    epochs: Count | None = None  # type: ignore[assignment]
+    lr: NonNegativeFloat | None = None  # type: ignore[assignment]
+    weight_decay: NonNegativeFloat | None = None  # type: ignore[assignment]
     schedule: Literal["constant", "cosine"] | None = None  # type: ignore[assignment]
 
-    consistency: float = 0.0
-    views: int = 2
-    temperature: float = 0.3
-    consistency_warm_up: int = 200
+    consistency: Annotated[float, Field(ge=0, lt=1000)] = 0.0
+    views: _Few = 2
+    temperature: _Factor = 0.3
+    consistency_warm_up: Count = 200
 
     unsupervised: bool = False
-    walk_length: int = 5
-    negatives: int = 20
+    walk_length: _Few = 5
+    negatives: _Width = 20
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_within(0, 1, "dropout", "input_dropout", "node_dropout")
-        self.require_within(0, 1000, "hidden_hops", "logit_hops", "consistency")
-        self.require_within(0.01, 2, "hop_decay", "temperature")
-        self.require_within(1, 100, "layers", "views", "walk_length")
-        self.require_within(1, 2**14, "hidden", "negatives")
-        self.require_within(1, math.inf, "steps_per_epoch", "consistency_warm_up")
+    @model_validator(mode="after")
+    def _check(self) -> Self:
         if self.fanout is not None:
             if not self.fanout or not all(n == -1 or 0 < n <= MAX_FANOUT for n in self.fanout):
                 raise InputError(
@@ -86,6 +80,7 @@ class NodeConfig(RunConfig):
                 "batching=sampled, batch_size, fanout and unsupervised mean sampled training; "
                 "batching=full and model=diffusion mean the whole graph. Drop one or the other."
             )
+        return self
 
     @property
     def needs_sage(self) -> bool:

@@ -13,13 +13,14 @@ from torch.nn import Module
 from torch_geometric.explain import Explainer, ExplainerAlgorithm, Explanation
 from torch_geometric.explain.algorithm.utils import clear_masks, set_masks
 
-from pyg_gnn.datasets.node_dataset import as_torch
 from pyg_gnn.loaders import GraphTensors
-from pyg_gnn.models.node_models import DiffusionNetwork, GraphSAGE, NodeModel
+from pyg_gnn.models import DiffusionNetwork, GraphSAGE
+from pyg_gnn.nodes.drawing import draw_node
+from pyg_gnn.nodes.network import NodeNetwork
 from pyg_gnn.nodes.surroundings import Surroundings
 from pyg_gnn.ops import CSR, Graph
+from pyg_gnn.ops.csr import as_tensor
 from pyg_gnn.progress import progress
-from pyg_gnn.report import draw_node
 
 STEPS = 12
 MAX_VALUES = 20_000_000  # in the messages of one step
@@ -83,7 +84,7 @@ class IntegratedGradients(ExplainerAlgorithm):
 
 
 def attribute(
-    model: NodeModel, graph: GraphTensors, around: Surroundings, label: int
+    model: NodeNetwork, graph: GraphTensors, around: Surroundings, label: int
 ) -> tuple[Tensor, Tensor]:
     """The effect of each node of `around` on the first one's `label`, and that of each feature."""
     explainer = Explainer(
@@ -98,7 +99,7 @@ def attribute(
         node_mask_type="common_attributes",
         edge_mask_type="object",
     )
-    x, edges = as_torch(graph.x.index_select(0, around.nodes)), explainer.model.graph.edge_index
+    x, edges = as_tensor(graph.x.index_select(0, around.nodes)), explainer.model.graph.edge_index
     found = explainer(x, edges, target=torch.tensor(label), index=0)
     # An edge of a sample has the effect of all those that it stands for.
     source, target = around.edge_index
@@ -106,7 +107,7 @@ def attribute(
     return torch.zeros(len(around.nodes)).index_add(0, source, own), found.node_mask[0]
 
 
-def edge_budget(model: NodeModel, graph: GraphTensors) -> int:
+def edge_budget(model: NodeNetwork, graph: GraphTensors) -> int:
     """How many edges an explanation can afford. Each holds a message in every layer."""
     features = graph.x.numel() if isinstance(graph.x, Tensor) else 8 * len(graph.x.col)
     per_node = features // len(graph.y) // 2 + _NODE_OVERHEAD
@@ -115,7 +116,7 @@ def edge_budget(model: NodeModel, graph: GraphTensors) -> int:
         per_edge = model.spread_hidden.hops * hidden + model.spread_logits.hops * classes + 1
         per_node += hidden
     else:
-        per_edge = sum(conv.out_channels for conv in model.convs) + 1
+        per_edge = sum(conv.projected_channels for conv in model.convs) + 1
     # Each edge may bring a new node, until there are no more.
     with_all_nodes = (MAX_VALUES - len(graph.y) * per_node) // per_edge
     return max(MAX_VALUES // (per_edge + per_node), with_all_nodes)
@@ -126,7 +127,7 @@ class _OnSubgraph(Module):
     keeps their degrees right.
     """
 
-    def __init__(self, model: NodeModel, whole: GraphTensors, around: Surroundings) -> None:
+    def __init__(self, model: NodeNetwork, whole: GraphTensors, around: Surroundings) -> None:
         super().__init__()
         outer, size = (around.hops == max(model.hops, 1)).nonzero()[:, 0], len(around.nodes)
         edges = torch.cat([around.edge_index, outer.expand(2, -1)], dim=1)

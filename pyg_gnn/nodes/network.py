@@ -1,18 +1,19 @@
 """From the settings that were given to the models that are worth trying, each fully specified."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 from pyg_gnn.loaders import GraphTensors
 from pyg_gnn.models import GCN, DiffusionNetwork, GraphSAGE
-from pyg_gnn.models.node_models import NodeModel
+from pyg_gnn.nn.layered import LayeredNetwork
 from pyg_gnn.nodes.config import ModelName, NodeConfig
 from pyg_gnn.ops import CSR
+from pyg_gnn.runs.fitting import BORROWED_ONE_IN
+
+NodeNetwork = LayeredNetwork | DiffusionNetwork
 
 MAX_FULL_BATCH = 2_000_000  # directed edges, with 20 more for each node
 MIN_VALIDATION = 10
-BORROWED_ONE_IN = 5  # training nodes, to choose on if none were held out
 SAMPLED_STEPS = 1500
 UNSUPERVISED_STEPS = 200
 
@@ -35,7 +36,7 @@ def candidates(
     elif batching == "full":
         names.append("diffusion")
     found: dict[str, NodeConfig] = {
-        name: _complete(replace(config, model=name, batching=batching), graph, num_train)
+        name: _complete(config.replace(model=name, batching=batching), graph, num_train)
         for name in names
     }
     # Many dense columns and few labels call for a far stronger penalty than any of those has.
@@ -46,11 +47,11 @@ def candidates(
         and strong > 0.002
         and not isinstance(graph.x, CSR)
     ):
-        found["linear-shrunk"] = replace(found["linear"], weight_decay=strong)
+        found["linear-shrunk"] = found["linear"].replace(weight_decay=strong)
     return found
 
 
-def build_model(config: NodeConfig, in_channels: int, num_classes: int) -> NodeModel:
+def build_network(config: NodeConfig, in_channels: int, num_classes: int) -> NodeNetwork:
     """The network of one of the `candidates`."""
     if config.model == "linear":
         return GraphSAGE(in_channels, num_classes, layers=0)
@@ -96,7 +97,7 @@ def _complete(config: NodeConfig, graph: GraphTensors, num_train: int) -> NodeCo
             usual |= {"dropout": 0.5, "input_dropout": 0.7 * wordy, "lr": 0.005}
             usual |= {"weight_decay": 0.0, "patience": None}
             usual["epochs"] = _epochs_for(UNSUPERVISED_STEPS, len(graph.y), size)
-    return replace(config, **{k: v for k, v in usual.items() if getattr(config, k) is None})
+    return config.with_defaults(**usual)
 
 
 def _epochs_for(steps: int, examples: int, batch_size: int) -> int:

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gnn.data.clicks.log import spans
 from pyg_gnn.loaders import GraphTensors
 from pyg_gnn.ops import renumber
+from pyg_gnn.ops.spans import join_ranges
 
 
 class Surroundings(NamedTuple):
@@ -45,7 +45,7 @@ def _grow(
         count = np.minimum(degree, _fanout(degree, room // (reach + 1 - hop))) if sample else degree
         room -= count.sum()
         # Each pick is from a stretch of its own in the node's list, so none is taken twice.
-        slot, owner = spans(0 * count, count)[0], np.repeat(np.arange(len(count)), count)
+        slot, owner = join_ranges(0 * count, count)[0], np.repeat(np.arange(len(count)), count)
         low, high = ((slot + step) * degree[owner] // count[owner] for step in (0, 1))
         picks = graph.adjacency.col[start[owner] + generator.integers(low, high)]
         known, (nodes, source) = len(nodes), renumber(nodes, picks)

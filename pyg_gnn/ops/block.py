@@ -1,12 +1,13 @@
 """One layer's sampled edges, as a `Graph` whose matrices need no sorting."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Self
 
 import torch
 from torch import Tensor
 
-from pyg_gnn.ops.csr import CSR, Rows
+from pyg_gnn.ops.csr import CSR, Features
 from pyg_gnn.ops.graph import Graph
 
 
@@ -19,19 +20,24 @@ class Block(Graph):
         degree: [sources] the number of neighbours in the whole graph.
         leading: Whether the targets are the first sources. If not, the sources are all the nodes
             of the graph, so that a layer reduces straight from the table of features.
+        find_edges: Gives the ids of some edges, whose ends are numbered as sources.
     """
 
-    def __init__(self, rows: CSR, degree: Tensor, *, leading: bool) -> None:
-        self.rows, self.degree, self.leading = rows, degree, leading
+    def __init__(
+        self, rows: CSR, degree: Tensor, find_edges: Callable[[Tensor], Tensor], *, leading: bool
+    ) -> None:
+        self.rows, self.degree, self.find_edges, self.leading = rows, degree, find_edges, leading
         self.num_targets, self.num_sources = rows.shape
 
     def __repr__(self) -> str:
         return f"Block(num_sources={self.num_sources}, num_targets={self.num_targets})"
 
     def to(self, device: torch.device) -> Self:
-        return type(self)(self.rows.to(device), self.degree.to(device), leading=self.leading)
+        return type(self)(
+            self.rows.to(device), self.degree.to(device), self.find_edges, leading=self.leading
+        )
 
-    def targets(self, x: Rows) -> Rows:
+    def targets(self, x: Features) -> Features:
         return super().targets(x) if self.leading else x.index_select(0, self._own)
 
     @cached_property
@@ -41,12 +47,17 @@ class Block(Graph):
         return torch.stack([self.neighbors.col, row if self.leading else self._own[row]])
 
     @cached_property
+    def edge_ids(self) -> Tensor:
+        """[edges] where each of `edge_index` is among the whole graph's, to index `edge_attr`."""
+        return self.find_edges(self.edge_index).to(self.degree.device)
+
+    @cached_property
     def neighbors(self) -> CSR:
         rowptr = torch.cat([self._count.new_zeros(1), self._count.cumsum(0)])
         return CSR(rowptr, self.rows.col[self._is_neighbor], None, self.num_sources, check=False)
 
     @cached_property
-    def closed(self) -> CSR:
+    def with_self_loops(self) -> CSR:
         return self.rows
 
     @cached_property
@@ -54,7 +65,7 @@ class Block(Graph):
         return self._weighted(1 / self._count.clamp(min=1), None)
 
     @cached_property
-    def closed_mean(self) -> CSR:
+    def mean_with_self(self) -> CSR:
         share = 1 / (self._count + 1)
         return self._weighted(share, share)
 

@@ -1,5 +1,6 @@
 """A sparse matrix in compressed rows: a graph's adjacency, or bag-of-words features."""
 
+import warnings
 from dataclasses import KW_ONLY, InitVar, dataclass
 from functools import cached_property
 from typing import Any, Literal, Self, TypeVar
@@ -125,12 +126,21 @@ class CSR:
         return CSR.from_pairs(self.col, self.row, entry, (self.num_cols, self.num_rows))
 
 
-Rows = TypeVar("Rows", Tensor, CSR)  # features, dense or sparse
+Features = TypeVar("Features", Tensor, CSR)  # features, dense or sparse
 
 
 def as_features(x: Tensor | CSR) -> Any:
     """`x`, as a `CSR` if it is in one of torch's sparse layouts."""
     return CSR.from_torch(x) if isinstance(x, Tensor) and x.layout != torch.strided else x
+
+
+def as_tensor(x: Tensor | CSR) -> Tensor:
+    """The inverse of `as_features`."""
+    if isinstance(x, Tensor):
+        return x
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+        return torch.sparse_csr_tensor(x.rowptr, x.col, x.values, x.shape, check_invariants=False)
 
 
 def _check_entries(col: Tensor, *others: Tensor | None) -> None:

@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_gnn.ops.backend import find_kernel, needs_grad
-from pyg_gnn.ops.csr import CSR, Rows
+from pyg_gnn.ops.csr import CSR, Features
 
 
-def dropout(x: Rows, p: float, training: bool = True) -> Rows:
+def dropout(x: Features, p: float, training: bool = True) -> Features:
     """Zero each value with probability `p`, and scale the others by 1 / (1 - p)."""
     if not 0 <= p < 1:
         raise ValueError(f"p is {p}; expected at least 0 and below 1")

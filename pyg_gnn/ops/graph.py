@@ -9,7 +9,7 @@ from torch import Tensor
 from pyg_gnn.ops.adjacency import adjacency
 from pyg_gnn.ops.backend import is_traced
 from pyg_gnn.ops.checks import is_capturing
-from pyg_gnn.ops.csr import CSR, Rows
+from pyg_gnn.ops.csr import CSR, Features
 
 
 @dataclass(eq=False)
@@ -48,7 +48,7 @@ class Graph:
             return edges
         return cls(edges, num_nodes, num_nodes, edge_weight)
 
-    def targets(self, x: Rows) -> Rows:
+    def targets(self, x: Features) -> Features:
         """The targets' rows of `x`, which has a row for each source."""
         if self.num_targets == self.num_sources:
             return x
@@ -62,7 +62,7 @@ class Graph:
         return adjacency(self.edge_index, self._shape, loops=False)
 
     @cached_property
-    def closed(self) -> CSR:
+    def with_self_loops(self) -> CSR:
         """The edges and a loop on each target, for reductions that repeats do not change."""
         return adjacency(self.edge_index, self._shape, loops=True)
 
@@ -72,7 +72,7 @@ class Graph:
         return adjacency(self.edge_index, self._shape, loops=False, norm="mean")
 
     @cached_property
-    def closed_mean(self) -> CSR:
+    def mean_with_self(self) -> CSR:
         """Averages a node, counted once, and its neighbours."""
         return adjacency(self.edge_index, self._shape, loops=True, norm="mean")
 

@@ -9,10 +9,6 @@ from torch import Tensor
 _LARGE = 1 << 22  # values; smaller blocks are reused by the allocator, already faulted in
 _LINE = 16  # values in a cache line
 
-# glibc hands freed memory back to the system, to be faulted in again at the next step, until it has
-# once freed a large block (see M_MMAP_THRESHOLD in mallopt(3)). That cost a fifth of a step.
-np.empty(31 << 20, np.uint8)
-
 
 def empty(like: Tensor, *shape: int) -> Tensor:
     """`like.new_empty(shape)`."""

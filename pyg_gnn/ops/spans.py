@@ -1,5 +1,6 @@
 """Some ranges of a flat array, joined: the rows of a matrix, or the graphs of a batch."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -22,3 +23,9 @@ def spans(ptr: Tensor, index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     offsets, owner = F.pad(size.cumsum(0), (1, 0)), torch.repeat_interleave(size)
     shift = (start - offsets[:-1]).index_select(0, owner)
     return offsets, owner, shift.add_(torch.arange(len(owner), device=ptr.device))
+
+
+def join_ranges(start: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In NumPy, the ranges `start[i]:start[i] + size[i]` joined, and where each lies in that."""
+    ptr = np.concatenate([[0], np.cumsum(size, dtype=np.int64)])
+    return np.arange(ptr[-1]) + np.repeat(start - ptr[:-1], size), ptr

@@ -1,8 +1,5 @@
-"""Self-contained pages about a finished run or one prediction. They take plain data."""
+"""Self-contained pages, charts and drawings. They take plain data, and know no task."""
 
-from pyg_gnn.report.drawings import draw_node, draw_session
-from pyg_gnn.report.node_report import write_node_report
-from pyg_gnn.report.session_report import write_session_report
-from pyg_gnn.report.summary import RunSummary
+from pyg_gnn.report.summary import RunSummary, metric_name, write_report
 
-__all__ = ["RunSummary", "draw_node", "draw_session", "write_node_report", "write_session_report"]
+__all__ = ["RunSummary", "metric_name", "write_report"]

@@ -1,11 +1,12 @@
 """HTML in which text stays text: only `tag` makes markup, and it escapes everything else."""
 
-import html
 import math
 import re
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from pathlib import Path
+
+from markupsafe import Markup, escape
 
 from pyg_gnn.storage.atomic import atomic_write
 
@@ -13,10 +14,6 @@ from pyg_gnn.storage.atomic import atomic_write
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 NO_VALUE = "\N{EN DASH}"
-
-
-class Markup(str):
-    """Text that is HTML already."""
 
 
 def tag(name: str, /, *children: object, **attributes: object) -> Markup:
@@ -100,7 +97,7 @@ def shorten(text: object, width: int) -> str:
 
 
 def _escape(value: object) -> str:
-    return html.escape(UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", str(value)))
+    return escape(UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", str(value)))
 
 
 def _attribute(value: object) -> str:

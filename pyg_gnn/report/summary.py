@@ -1,7 +1,7 @@
-"""The parts that the reports of both tasks share."""
+"""The parts that the reports of all tasks share."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ class RunSummary:
     settings: Mapping[str, Any]  # nested
     history: list[dict[str, float]]  # as `fit` returns it
     results: Mapping[str, Mapping[str, float]]  # such as "test" -> {"auc": 0.87}
+    candidates: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # on validation
     plotted: str  # the split that the task's own charts show
 
 
@@ -29,14 +30,17 @@ def write_report(path: str | Path, summary: RunSummary, lead: str, *charts: Mark
     """The page of a run, around the `charts` of its task."""
     total = sum(summary.split.values()) or 1
     split = ((name, size, f"{size / total:.0%}") for name, size in summary.split.items())
+    tried = (
+        _results(summary.candidates, "Candidates, on validation") if summary.candidates else None
+    )
     write_page(
         path,
         summary.title,
         lead,
         _attention(summary.attention),
-        section("Results", _results(summary.results)),
-        section(f"The {summary.plotted} split", *charts),
-        section("Training", _learning_curves(summary.history)),
+        section("Results", _results(summary.results, "Metrics")),
+        section(f"The {summary.plotted} split", *charts) if charts else None,
+        section("Training", _learning_curves(summary.history), tried),
         section(
             "Data and settings",
             grid(
@@ -58,12 +62,12 @@ def _attention(sentences: Sequence[str]) -> Markup | None:
     return section("Needs your attention", items) if sentences else None
 
 
-def _results(results: Mapping[str, Mapping[str, float]]) -> Markup:
+def _results(results: Mapping[str, Mapping[str, float]], heading: str) -> Markup:
     metrics = dict.fromkeys(key for row in results.values() for key in row)
     if not metrics:
         return note("Nothing was held out, so nothing was measured.")
     rows = ([metric_name(key), *(row.get(key) for row in results.values())] for key in metrics)
-    return card("Metrics", table(rows, header=["", *results]))
+    return card(heading, table(rows, header=["", *results]))
 
 
 def _learning_curves(history: list[dict[str, float]]) -> Markup:

@@ -2,29 +2,22 @@
 
 import json
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
-
-import torch
+from typing import Any
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.runs.settings import Settings, merge
 from pyg_gnn.storage.atomic import atomic_write
 from pyg_gnn.storage.tensors import Meta, Tensors, load_tensors
-from pyg_gnn.training import ranks
 
-FORMAT_VERSION = 2
 MANIFEST = "run.json"  # written first; it says "finished" only once everything else is in place
 CONFIG, METRICS, REPORT = "config.yaml", "metrics.json", "report.html"
 MODEL, VOCABULARIES = "model.safetensors", "vocabularies.safetensors"
-FILES = (MODEL, VOCABULARIES, METRICS, CONFIG, REPORT, MANIFEST)
+PREDICTIONS = "predictions.parquet"
+FILES = (MODEL, VOCABULARIES, PREDICTIONS, METRICS, CONFIG, REPORT, MANIFEST)
 # A run that replaces another trains in this subfolder. Once its manifest says "finished" it is the
 # run, and its files move up one by one, the manifest last.
 NEXT = ".next"
-
-Network = TypeVar("Network", bound=torch.nn.Module)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,31 +26,21 @@ class Saved:
 
     path: Path
     format: int
-    settings: Settings
+    settings: dict[str, Any]
     weights: Tensors
     vocabularies: Tensors
     meta: Meta  # whatever else the task needs to rebuild its model
     metrics: dict[str, Any]
 
-    def restore(self, build: Callable[[], Network], device: str | torch.device) -> Network:
-        """The network that `build` makes, with the run's weights, ready to predict."""
-        with torch.random.fork_rng(devices=[]):
-            network = build()
-        try:
-            network.load_state_dict(self.weights)
-        except RuntimeError as error:
-            raise mixed_files(self.path) from error
-        return network.to(ranks.pick_device(device)).eval()
 
-
-def load_run(path: str | Path, task: str) -> Saved:
-    """Open a finished run. Nothing in it is unpickled."""
+def load_run(path: str | Path, task: str, latest: int) -> Saved:
+    """Open a finished run of a format up to the `latest`. Nothing in it is unpickled."""
     path = Path(path)
     moving = is_finished(path / NEXT)
     file = {
         n: path / NEXT / n if moving and (path / NEXT / n).exists() else path / n for n in FILES
     }
-    manifest = read_manifest(file[MANIFEST].parent, task)
+    manifest = read_manifest(file[MANIFEST].parent, task, latest)
     if not manifest["finished"]:
         raise InputError(f"{path} is unfinished. Run: pyg-gnn {task} train --resume --out {path}")
     weights, meta = load_tensors(file[MODEL], mapped=False)
@@ -68,21 +51,11 @@ def load_run(path: str | Path, task: str) -> Saved:
     return Saved(
         path=path,
         format=manifest["format"],
-        settings=as_read_then(manifest["settings"], manifest["format"]),
+        settings=manifest["settings"],
         weights=weights,
         vocabularies=vocabularies,
         meta=meta,
         metrics=metrics,
-    )
-
-
-def as_read_then(settings: Settings, version: int) -> Settings:
-    """`settings`, with what makes today's reader keep to that of the run's format."""
-    # Format 1 took session ids as they were, and short years as 1969 to 2068.
-    return (
-        merge(settings, {"read.session_gap": 0, "read.last_year": 2068})
-        if version < 2
-        else settings
     )
 
 
@@ -99,22 +72,21 @@ def is_finished(path: Path) -> bool:
     return (path / MANIFEST).is_file() and bool(_read_json(path / MANIFEST).get("finished"))
 
 
-def read_manifest(path: Path, task: str) -> dict[str, Any]:
+def read_manifest(path: Path, task: str, latest: int) -> dict[str, Any]:
     if not (path / MANIFEST).is_file():
         raise InputError(f"{path} is no run folder: it has no {MANIFEST}. Name the --out of train.")
     manifest = _read_json(path / MANIFEST)
-    version = manifest.get("format", FORMAT_VERSION)
+    if manifest.get("task", task) != task:
+        raise InputError(f"{path} is a run of {manifest['task']}. Use pyg-gnn {manifest['task']}.")
+    version = manifest.get("format", latest)
     if type(version) is not int or version < 1:
         raise InputError(f"{path / MANIFEST} is damaged: no release wrote format {version!r}.")
-    if version > FORMAT_VERSION:
+    if version > latest:
         raise InputError(
-            f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. "
-            "Upgrade pyg-gnn."
+            f"{path} has format {version}, and this release reads up to {latest}. Upgrade pyg-gnn."
         )
     if missing := {"format", "task", "finished", "data", "settings"} - manifest.keys():
         raise InputError(f"{path / MANIFEST} is damaged: it lacks {', '.join(sorted(missing))}.")
-    if manifest["task"] != task:
-        raise InputError(f"{path} is a run of {manifest['task']}. Use pyg-gnn {manifest['task']}.")
     return manifest
 
 

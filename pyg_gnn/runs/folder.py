@@ -14,28 +14,30 @@ import yaml
 from filelock import FileLock, Timeout
 
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.output import write_table
 from pyg_gnn.runs.files import (
     CONFIG,
     FILES,
-    FORMAT_VERSION,
     MANIFEST,
     METRICS,
     MODEL,
     NEXT,
+    PREDICTIONS,
     REPORT,
     VOCABULARIES,
     is_finished,
     read_manifest,
     write_json,
 )
-from pyg_gnn.runs.settings import Settings, read_settings
+from pyg_gnn.runs.model import TrainedModel
+from pyg_gnn.runs.settings import FROM_DATA, Settings, as_asked, read_settings
+from pyg_gnn.runs.task import Task
 from pyg_gnn.storage.atomic import atomic_write, refuse_existing
-from pyg_gnn.storage.tensors import Meta, Tensors, checksum, save_tensors
+from pyg_gnn.storage.tensors import checksum, save_tensors
 from pyg_gnn.training import ranks
 
-# Where the data lies and what it runs on may change between a run's parts; the data may not.
-MOVABLE = ("data", "clicks", "buys", "nodes", "edges", "device")
 _CHECKPOINTS = "checkpoint-*.safetensors"
+_FROM_DATA_NOTE = "# These follow the data, and are chosen anew unless you change them above."
 _LEFTOVERS = (".*.partial-*", ".tmp" + "[0-9A-Za-z]" * 6)  # of our writer, and of safetensors'
 
 
@@ -44,7 +46,7 @@ class RunFolder:
     """With no `path`, nothing is written."""
 
     path: Path | None
-    task: str
+    task: Task
     resume: bool = False
     overwrite: bool = False
     _work: Path | None = field(default=None, init=False)  # `path`, or `NEXT` in it
@@ -65,10 +67,10 @@ class RunFolder:
     def settings(self, config: str | Path | None) -> Settings:
         """Those of a preset or file; without one, those of the run that is being resumed."""
         if config is None and (resumed := self._resumed()):
-            return read_manifest(resumed, self.task)["settings"]
-        return read_settings(self.task, config)
+            return as_asked(self._read_manifest(resumed)["settings"])
+        return read_settings(self.task.name, config)
 
-    def checkpoint(self, name: str = "model") -> Path | None:
+    def checkpoint(self, name: str) -> Path | None:
         return self._work and self._work / f"checkpoint-{name}.safetensors"
 
     @contextmanager
@@ -77,12 +79,14 @@ class RunFolder:
 
         Yields whether there is work to do: a resumed run may have finished already.
         """
-        self._manifest = {"format": FORMAT_VERSION, "task": self.task, "finished": False}
+        self._manifest = {"format": self.task.format, "task": self.task.name, "finished": False}
         self._manifest |= {"data": dict(data), "settings": settings}
-        earlier = read_manifest(resumed, self.task) if (resumed := self._resumed()) else None
+        earlier = self._read_manifest(resumed) if (resumed := self._resumed()) else None
         ranks.gather(None)  # every rank has looked before the first one writes
         if self.path and earlier:
-            _refuse_changes(self.path, earlier, self._manifest)
+            # The data may move between a run's parts, and so may the work.
+            movable = [*self.task.inputs, "device", FROM_DATA]
+            _refuse_changes(self.path, earlier, self._manifest, movable)
         if earlier and earlier["finished"] and resumed == self.path:
             _tell(f"{self.path} has finished already.")
             yield False
@@ -93,19 +97,27 @@ class RunFolder:
             with _locked(self.path):
                 yield from self._write(self.path, earlier)
 
-    def save(
-        self, weights: Tensors, vocabularies: Tensors, meta: Meta, metrics: dict[str, Any]
-    ) -> Path | None:
-        """Write the trained model. Returns the report's path on the one rank that writes."""
-        if self._work is None or ranks.rank() > 0:
+    @property
+    def is_written(self) -> bool:
+        """Whether this is the one rank that writes, and has somewhere to."""
+        return self._work is not None and ranks.rank() == 0
+
+    def save(self, model: TrainedModel) -> Path | None:
+        """Write the trained model, if anything `is_written`. Returns the report's path."""
+        if self._work is None or not self.is_written:
             return None
+        weights, (vocabularies, meta) = model.network.state_dict(), model.pack()
+        vocabularies |= model.seen.pack() if model.seen else {}
+        meta |= {"config": model.config.model_dump(mode="json")}
         # The same in each file, so that files of two runs are never taken for one.
         content = json.dumps([self._manifest, checksum(weights), checksum(vocabularies)])
         stamp = {"run_id": xxhash.xxh3_128_hexdigest(content.encode())}
         self._manifest |= stamp
         save_tensors(self._work / VOCABULARIES, vocabularies, stamp)
         save_tensors(self._work / MODEL, weights, meta | stamp)
-        write_json(self._work / METRICS, metrics)
+        write_json(self._work / METRICS, model.metrics)
+        if model.held_out is not None:
+            write_table(model.held_out, self._work / PREDICTIONS)
         return self._work / REPORT
 
     def _write(self, path: Path, earlier: dict[str, Any] | None) -> Iterator[bool]:
@@ -120,14 +132,15 @@ class RunFolder:
         self._work = work = self._resumed() or (path / NEXT if (path / MODEL).exists() else path)
         if earlier is None and self.resume:
             _tell(f"There is no run in {path} to resume, so a new one starts.")
-        elif earlier and earlier["format"] < FORMAT_VERSION:
+        elif earlier and earlier["format"] < self.task.format:
             _tell(f"An earlier release began {path} with another split, so it starts again.")
-        if earlier is None or earlier["format"] < FORMAT_VERSION:
+        if earlier is None or earlier["format"] < self.task.format:
             _remove(work, _CHECKPOINTS)
             write_json(work / MANIFEST, self._manifest)
-            _remove(work, MODEL, VOCABULARIES, METRICS, REPORT)
+            _remove(work, MODEL, VOCABULARIES, PREDICTIONS, METRICS, REPORT)
         with atomic_write(work / CONFIG) as partial:
             text = yaml.safe_dump(self._manifest["settings"], sort_keys=False)
+            text = text.replace(f"\n{FROM_DATA}:", f"\n{_FROM_DATA_NOTE}\n{FROM_DATA}:")
             partial.write_text(text, encoding="utf-8")
         ranks.gather((work, True))  # old checkpoints are gone before any rank looks for one
         try:
@@ -140,6 +153,9 @@ class RunFolder:
         if work != path:
             _publish(path)
         _remove(path, _CHECKPOINTS, *(_LEFTOVERS if earlier else ()))
+
+    def _read_manifest(self, place: Path) -> dict[str, Any]:
+        return read_manifest(place, self.task.name, self.task.format)
 
     def _resumed(self) -> Path | None:
         """Where the run is that `--resume` goes on with."""
@@ -159,6 +175,9 @@ def _locked(path: Path) -> Iterator[None]:
 
 
 def _publish(path: Path) -> None:
+    # The model moves first, so this is not repeated after a kill.
+    if (path / NEXT / FILES[0]).exists():
+        _remove(path, PREDICTIONS)  # The new run may have none to replace them.
     for name in FILES:
         if (path / NEXT / name).exists():
             (path / NEXT / name).replace(path / name)
@@ -177,7 +196,9 @@ def _tell(message: str) -> None:
         logging.getLogger(__name__).warning(message)
 
 
-def _refuse_changes(path: Path, earlier: dict[str, Any], now: dict[str, Any]) -> None:
+def _refuse_changes(
+    path: Path, earlier: dict[str, Any], now: dict[str, Any], movable: list[str]
+) -> None:
     before, after = (
         {k: v for k, v in settings.items() if k != "read"}
         | {f"read.{k}": v for k, v in settings["read"].items()}
@@ -190,7 +211,7 @@ def _refuse_changes(path: Path, earlier: dict[str, Any], now: dict[str, Any]) ->
     ] + [
         f"{key} was {before[key]} and is now {value}"
         for key, value in after.items()
-        if key not in MOVABLE and value != before.get(key, value)  # a newer release has more keys
+        if key not in movable and value != before.get(key, value)  # a newer release has more keys
     ]
     if changes:
         raise InputError(

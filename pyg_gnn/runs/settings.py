@@ -1,23 +1,19 @@
-"""From presets, YAML files and `key=value` pairs to a validated config."""
+"""A run's settings, from presets, YAML files and `key=value` pairs, and back to its config.yaml."""
 
-import dataclasses
-import difflib
-import json
-import types
-import typing
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any
 
-import torch
 import yaml
+from pydantic import BaseModel
 
 from pyg_gnn.errors import InputError
+from pyg_gnn.runs.task import Task
+from pyg_gnn.storage.files import is_on_disk
 
-Config = TypeVar("Config")
 Settings = dict[str, Any]
 
+FROM_DATA = "from_data"
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the presets inside the package; a checkout, beside it.
 PRESETS = (_PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent) / "configs"
@@ -38,7 +34,7 @@ def read_settings(task: str, source: str | Path | None) -> Settings:
         raise InputError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(settings, dict):
         raise InputError(f"{path} must hold lines such as 'epochs: 10'.")
-    return settings
+    return as_asked(settings)
 
 
 def merge(*layers: Mapping[str, Any]) -> Settings:
@@ -48,8 +44,8 @@ def merge(*layers: Mapping[str, Any]) -> Settings:
         for dotted, value in layer.items():
             key, dot, rest = str(dotted).partition(".")
             value = {rest: value} if dot else value
-            if dataclasses.is_dataclass(value):
-                value = to_settings(value)
+            if isinstance(value, BaseModel):
+                value = value.model_dump()
             if isinstance(value, Mapping):
                 earlier = merged.get(key)
                 value = merge(earlier if isinstance(earlier, dict) else {}, value)
@@ -57,74 +53,43 @@ def merge(*layers: Mapping[str, Any]) -> Settings:
     return merged
 
 
-def with_reading(settings: Settings, changes: Mapping[str, Any]) -> Settings:
-    """A trained model's settings, of which only the way to read tables may be changed."""
-    if others := [key for key in changes if key.partition(".")[0] != "read"]:
-        raise InputError(f"{others[0]} cannot be set for a trained model; only read.* can.")
-    return merge(settings, changes)
+def resolved_settings(asked: BaseModel, resolved: BaseModel) -> Settings:
+    """Every setting, and once more under `FROM_DATA` those that nobody asked for."""
+    settings = resolved.model_dump(mode="json")
+    filled = {k: v for k, v in settings.items() if v is not None and getattr(asked, k) is None}
+    return settings | {FROM_DATA: filled}
 
 
-def build(kind: type[Config], settings: Mapping[str, Any], prefix: str = "") -> Config:
-    """The dataclass `kind`, with each value checked. Text is parsed where text is not expected."""
-    hints, values = typing.get_type_hints(kind), {}
-    for key, value in settings.items():
-        if key not in hints:
-            close = difflib.get_close_matches(key, hints, n=1)
-            remedy = f"Did you mean {close[0]}?" if close else f"Use: {', '.join(sorted(hints))}."
-            raise InputError(f"{prefix}{key} is not a setting. {remedy}")
-        hint = hints[key]
-        if isinstance(hint, type) and dataclasses.is_dataclass(hint) and isinstance(value, dict):
-            values[key] = build(hint, value, f"{prefix}{key}.")
-            continue
-        try:
-            values[key] = _convert(hint, value)
-        except (TypeError, ValueError, OverflowError, yaml.YAMLError):
-            raise InputError(f"{prefix}{key} is {value!r}, expected {_describe(hint)}.") from None
-    return kind(**values)
+def as_asked(settings: Settings) -> Settings:
+    """Without the values that followed a run's data, unless someone has changed them since."""
+    filled = settings.get(FROM_DATA) or {}
+    return {k: v for k, v in settings.items() if k != FROM_DATA and (k, v) not in filled.items()}
 
 
-def to_settings(config: Any) -> Settings:
-    """The inverse of `build`, in types that YAML and JSON hold."""
-    return json.loads(json.dumps(dataclasses.asdict(config)))
+def choose_inputs(task: Task, base: Settings, given: Settings) -> tuple[Settings, dict[str, Any]]:
+    """`base` and `given` merged, with absolute paths; and the inputs that are objects in memory.
+
+    Data that the caller names replaces all that `base` names.
+    """
+    named = {name: given[name] for name in task.inputs if given.get(name) is not None}
+    in_memory = {name: data for name, data in named.items() if not is_on_disk(data)}
+    if named:
+        base = {key: value for key, value in base.items() if key not in task.inputs}
+    chosen = merge(base, {key: value for key, value in given.items() if key not in in_memory})
+    if not in_memory and not any(chosen.get(name) for name in task.inputs):
+        if set(task.inputs) <= base.keys():  # a run's own config.yaml
+            raise InputError("That run was trained on data in memory. Pass the data again.")
+        if not task.named_data:
+            raise InputError(f"There is no data to train on. Give {' or '.join(task.inputs)}.")
+        chosen["data"] = next(iter(task.named_data))
+    for name in (name for name in task.inputs if chosen.get(name) is not None):
+        value = chosen[name]
+        is_name = name == "data" and isinstance(value, str) and value.lower() in task.named_data
+        chosen[name] = value.lower() if is_name else _absolute(value)
+    return chosen, in_memory
 
 
-def _convert(hint: Any, value: Any) -> Any:
-    origin, args = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (typing.Union, types.UnionType):
-        if type(None) in args and value in (None, "null"):
-            return None
-        for option in args:
-            with suppress(TypeError, ValueError):
-                return _convert(option, value)
-    elif origin is Literal and value in args:
-        return value
-    elif origin is tuple:
-        items = value.strip("[]").split(",") if isinstance(value, str) else value
-        items = [items] if isinstance(items, int | float) else items
-        return tuple(
-            _convert(args[0], i.strip() if isinstance(i, str) else i) for i in items if i != ""
-        )
-    elif origin is dict and isinstance(value, dict):
-        return {key: _convert(args[1], item) for key, item in value.items()}
-    elif hint is bool:
-        if isinstance(flag := yaml.safe_load(str(value)), bool):
-            return flag
-    elif hint is str and isinstance(value, str | Path | int | torch.device):
-        return str(value)
-    elif hint in (int, float) and not isinstance(value, bool):
-        number = float(value)  # YAML reads 1e-3 as text
-        if hint is float or number.is_integer():
-            return hint(number)
-    raise TypeError
-
-
-def _describe(hint: Any) -> str:
-    origin, args = typing.get_origin(hint), typing.get_args(hint)
-    if origin is Literal:
-        return " or ".join(map(str, args))
-    if origin in (typing.Union, types.UnionType):
-        return " or ".join(map(_describe, args))
-    if origin is tuple:
-        return f"a list, each {_describe(args[0])}"
-    words = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
-    return "null" if hint is type(None) else words.get(hint, "named values")
+def _absolute(paths: Any) -> Any:
+    if isinstance(paths, list | tuple):
+        return _absolute(paths[0]) if len(paths) == 1 else [*map(_absolute, paths)]
+    return str(Path(str(paths)).expanduser().absolute())

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pyg_gnn.data.clicks.log import spans
 from pyg_gnn.errors import InputError
+from pyg_gnn.ops.spans import join_ranges
 
 
 class Thresholds(NamedTuple):
@@ -79,7 +79,7 @@ def solution_lines(
     buyers = np.flatnonzero(score >= thresholds.session)
     if not len(buyers):
         return ""
-    nodes, ptr = spans(ptr[buyers], np.diff(ptr)[buyers])
+    nodes, ptr = join_ranges(ptr[buyers], np.diff(ptr)[buyers])
     picked = pick_items(ptr, item_score[nodes], thresholds.item)
     sessions, items = session_ids.take(buyers), item_ids.take(nodes[picked])
     for ids in (sessions, items):

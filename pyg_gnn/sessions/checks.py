@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from pyg_gnn.data.clicks.encoder import Encoder, Rows
+from pyg_gnn.data.clicks.encoder import Lookups, SessionEncoder
 from pyg_gnn.data.clicks.log import ClickLog
+from pyg_gnn.data.splits import Split
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.datasets import SessionDataset
 from pyg_gnn.errors import InputError
@@ -13,7 +14,6 @@ from pyg_gnn.io.times import (
     MINUTE_MS,
     SECOND_MS,
     describe_duration,
-    describe_period,
     time_step,
 )
 from pyg_gnn.sessions.config import SessionConfig
@@ -22,37 +22,39 @@ from pyg_gnn.sessions.network import Shape
 _ENOUGH = 20  # items or sessions, for a share of them to mean something
 
 
-def check_training(
-    config: SessionConfig, dataset: SessionDataset, split: dict[str, np.ndarray]
-) -> DataCheck:
-    log, source = dataset.click_log, config.data or config.clicks or "DataFrames"
-    named = source if isinstance(source, str) else ", ".join(source)
-    check = DataCheck({"data": "a generated demo shop" if source == "demo" else named}) | log.check
-    covered = log.purchases.covered if log.purchases else None
-    usable = dataset.len() if covered is None else covered.sum()
-    check.count("sessions left out by min_clicks or sample", usable - len(dataset))
-    check.notes |= {"sessions": len(dataset), "sessions that buy": int(dataset.y.count_nonzero())}
+def check_training(config: SessionConfig, dataset: SessionDataset, split: Split) -> DataCheck:
+    """Each part of the split must be empty, or have sessions that buy and sessions that do not."""
+    log, flags = dataset.click_log, {"validation": "--val-fraction", "test": "--test-fraction"}
+    require_both_classes("sessions", dataset.values("y"), "Check the purchases.")
+    for part in (part for part, size in split.sizes.items() if size or part == "train"):
+        remedy = f"raise {flags[part]} or set it to 0" if part in flags else "hold out less"
+        remedy = f"Bring more sessions, try another --split, or {remedy}."
+        require_both_classes(f"{part} sessions", log.fields["bought"][split.rows(part)], remedy)
+    check = DataCheck()
     check.notes["a score is"] = (
         "the chance to buy, given the clicks so far (live)"
         if config.live
         else "the chance that a whole session bought (finished)"
     )
-    sizes = ", ".join(f"{len(positions):,} {name}" for name, positions in split.items())
-    check.notes[f"{config.split} split, seed {config.seed}"] = sizes
-    if log.time is not None:
-        for name, positions in split.items():
-            if config.split == "time" and len(starts := log.time[log.click_ptr[positions]]):
-                check.notes[f"{name} sessions begin"] = describe_period(starts.min(), starts.max())
-        if (step := time_step(log.time)) >= MINUTE_MS and config.model == "purchase":
-            check.attention.append(
-                f"The clicks' times are exact only to {describe_duration(step)}, so the model "
-                "learns little from the time spent on an item. Finer times would help."
-            )
-    _check_telltale_items(dataset.at(split["train"]), check)
+    step = 0 if log.time is None or config.model != "purchase" else time_step(log.time)
+    if step >= MINUTE_MS:
+        check.attention.append(
+            f"The clicks' times are exact only to {describe_duration(step)}, so the model "
+            "learns little from the time spent on an item. Finer times would help."
+        )
+    _check_telltale_items(dataset.at(split.rows("train")), check)
     return check
 
 
-def check_inputs(log: ClickLog, config: SessionConfig, shape: Shape, encoder: Encoder) -> None:
+def require_both_classes(name: str, labels: np.ndarray, remedy: str) -> None:
+    if labels.all() or not labels.any():
+        which = "all buy" if labels.any() else "have no purchases"
+        raise InputError(f"The {len(labels):,} {name} {which}; expected both kinds. {remedy}")
+
+
+def check_inputs(
+    log: ClickLog, config: SessionConfig, shape: Shape, encoder: SessionEncoder
+) -> None:
     """Refuse clicks that lack what the model was trained with."""
     if shape.needs_time and log.time is None:
         raise InputError(
@@ -61,22 +63,23 @@ def check_inputs(log: ClickLog, config: SessionConfig, shape: Shape, encoder: En
         )
     if shape.needs_time and log.time is not None:
         _refuse_coarse_times(log, log.time, shape.time_step)
-    needs_category = config.model == "purchase" and len(encoder.categories.ids) > 1
-    waived = config.read.columns.get("category") == "none"
-    if needs_category and not (log.has_category_column or waived):
-        raise InputError(
-            "The model was trained with categories, and these clicks have none. Name them with "
-            "--column category=NAME, or score without them with --column category=none."
-        )
+    learned = [*encoder.scalers, *(n for n, v in encoder.vocabularies.items() if len(v.ids) > 1)]
+    for name in learned if config.model == "purchase" else ():
+        if name not in log.fields and config.read.columns.get(name) != "none":
+            raise InputError(
+                f"The model was trained with {_plural(name)}, and these clicks have none. Name "
+                f"them with --column {name}=NAME, or score without them with --column {name}=none."
+            )
 
 
-def check_ids(log: ClickLog, rows: Rows, config: SessionConfig, encoder: Encoder) -> DataCheck:
-    """Count the items and categories that the model does not know."""
+def check_ids(
+    log: ClickLog, lookups: Lookups, config: SessionConfig, encoder: SessionEncoder
+) -> DataCheck:
+    """Count the items, categories and other ids that the model does not know."""
     check = DataCheck()
-    for name, ids, found, known in (
-        ("items", log.item_ids, rows.items, encoder.items.ids),
-        ("categories", log.category_ids, rows.categories[1:], encoder.categories.ids),
-    ):
+    for field, rows in lookups.items():
+        name, ids, known = _plural(field), log.ids.get(field, ()), encoder.vocabularies[field].ids
+        found = rows[len(rows) - len(ids) :]  # without the row of a missing value
         unknown = check.notes[f"{name} not seen in training"] = int((found == 0).sum())
         if len(ids) < _ENOUGH or not len(known) or unknown < 0.95 * len(ids):
             continue
@@ -89,6 +92,10 @@ def check_ids(log: ClickLog, rows: Rows, config: SessionConfig, encoder: Encoder
         elif name == "items":
             raise InputError(f"{problem} It goes by items alone: spell them alike, or train anew.")
     return check
+
+
+def _plural(name: str) -> str:
+    return f"{name[:-1]}ies" if name.endswith("y") else f"{name}s"
 
 
 def _refuse_coarse_times(log: ClickLog, time: np.ndarray, trained_step: int) -> None:
@@ -110,13 +117,12 @@ def _refuse_coarse_times(log: ClickLog, time: np.ndarray, trained_step: int) -> 
 
 def _check_telltale_items(train: SessionDataset, check: DataCheck) -> None:
     """An item that only buyers see, and most of them do, is a page of the checkout."""
-    items, bought = train.fields["x"].numpy().ravel(), train.fields["y"].numpy()
-    buyers = train.at(train.positions[bought[train.positions]])
-    among_buyers = np.bincount(items[buyers.node_positions])
+    buyers = train.at(train.positions[train.values("y")])
+    among_buyers = np.bincount(buyers.values("x").ravel())
     item = int(among_buyers.argmax())
     if among_buyers[item] < max(len(buyers) / 2, _ENOUGH):
         return
-    if among_buyers[item] > 0.95 * np.count_nonzero(items[train.node_mask] == item):
+    if among_buyers[item] > 0.95 * np.count_nonzero(train.values("x") == item):
         check.attention.append(
             f"The item {quote(train.click_log.item_ids[item])} is in {among_buyers[item]:,} of the "
             f"{len(buyers):,} training sessions that buy, and in next to no other. If it is a page "

@@ -1,45 +1,48 @@
 """The settings of the session task."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, model_validator
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.training.config import Paths, RunConfig
+from pyg_gnn.runs.config import Paths, RunConfig
+from pyg_gnn.settings import Count, Share
 
 
-@dataclass(frozen=True, kw_only=True)
 class SessionConfig(RunConfig):
-    """docs/settings.md describes each field."""
-
-    optimizer: Literal["adam", "adamw", "sgd"] = "adamw"
-    schedule: Literal["constant", "cosine"] = "cosine"
+    """docs/settings.md describes each field. `defaults_for` fills in those that follow the data."""
 
     data: str | None = None
     clicks: Paths | None = None
     buys: Paths | None = None
-    sample: int | None = None
-    min_clicks: int = 1
-    split: Literal["time", "random"] = "time"
+    sample: Count | None = None
+    min_clicks: Count = 1
     live: bool = True
 
     model: Literal["purchase", "topk"] = "purchase"
-    hidden: int = 64
-    layers: int = 1
-    dropout: float = 0.05
+    hidden: Annotated[int, Field(ge=2, le=4096)] = 64
+    layers: Annotated[int, Field(ge=0, le=64)] = 1
+    dropout: Share = 0.05
     monitor: Literal["log_loss", "auc"] = "log_loss"
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_within(1, math.inf, "sample", "min_clicks")
-        self.require_within(2, 4097, "hidden")
-        self.require_within(1 if self.model == "topk" else 0, 65, "layers")
-        self.require_within(0, 1, "dropout")
+    optimizer: Literal["adam", "adamw", "sgd"] = "adamw"
+    schedule: Literal["constant", "cosine"] = "cosine"
+    epochs: Count | None = None  # type: ignore[assignment]
+    batch_size: Count | None = None  # type: ignore[assignment]
+    weight_decay: NonNegativeFloat | None = None  # type: ignore[assignment]
+    tolerance: NonNegativeFloat | None = None  # type: ignore[assignment]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.model == "topk" and not self.layers:
+            raise InputError("layers is 0, but model=topk needs 1 or more.")
         if self.data is not None and (self.clicks or self.buys):
             raise InputError("Give either --data or --clicks and --buys, not both.")
+        return self
 
 
-def defaults_for(sessions: int, timed: bool) -> dict[str, Any]:
+def defaults_for(sessions: int) -> dict[str, Any]:
     """The defaults that depend on the log: a large one takes larger batches and fewer epochs."""
     batch_size = min(max(2 ** round(math.log2(sessions / 40)), 16), 1024)
     return {
@@ -48,5 +51,4 @@ def defaults_for(sessions: int, timed: bool) -> dict[str, Any]:
         "epochs": min(max(round(13 * (sessions / 10_000) ** -0.3), 2), 20),
         # The schedule's last epoch is usually the best; leave it only for more than noise.
         "tolerance": round(0.5 / math.sqrt(sessions), 4),
-        "split": "time" if timed else "random",
     }

@@ -1,11 +1,12 @@
 """The network that a config names, sized and prepared from the training sessions."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from torch.nn import Module
 
-from pyg_gnn.data.clicks.encoder import Encoder
+from pyg_gnn.data.clicks.encoder import SessionEncoder
 from pyg_gnn.data.clicks.item_rates import item_rates
 from pyg_gnn.datasets import SessionDataset
 from pyg_gnn.io.times import time_step
@@ -31,6 +32,20 @@ class Shape:
     needs_time: bool
     time_step: int  # the milliseconds to which the times were rounded
 
+    @classmethod
+    def of(cls, encoder: SessionEncoder, sessions: SessionDataset) -> Self:
+        """`sessions` are the training sessions, encoded."""
+        time = sessions.click_log.time
+        return cls(
+            num_items=len(encoder.vocabularies["item"]),
+            embedded_items=_common(sessions.values("x").ravel(), MIN_ITEM_SESSIONS),
+            embedded_categories=_common(sessions.values("category"), MIN_CATEGORY_NODES),
+            purchase_rate=float(sessions.values("y").mean()),
+            scores_items="bought" in sessions.fields,
+            needs_time=time is not None,
+            time_step=1 if time is None else time_step(time),
+        )
+
 
 def build_network(config: SessionConfig, shape: Shape) -> Module:
     if config.model == "topk":
@@ -50,33 +65,21 @@ def build_network(config: SessionConfig, shape: Shape) -> Module:
 
 
 def untrained_network(
-    config: SessionConfig, encoder: Encoder, sessions: SessionDataset, examples: SessionDataset
-) -> tuple[Module, Shape]:
+    config: SessionConfig, shape: Shape, sessions: SessionDataset, examples: SessionDataset
+) -> Module:
     """`sessions` are the training sessions, encoded; `examples` are those, or their prefixes."""
-    counted, rich, time = sessions.node_mask, config.model == "purchase", sessions.click_log.time
-    shape = Shape(
-        num_items=len(encoder.items),
-        embedded_items=_common(sessions.fields["x"].numpy().ravel()[counted], MIN_ITEM_SESSIONS),
-        embedded_categories=_common(
-            sessions.fields["category"].numpy()[counted], MIN_CATEGORY_NODES
-        ),
-        purchase_rate=float(sessions.y.numpy().mean(dtype=np.float64)),
-        scores_items=rich and "bought" in sessions.fields,
-        needs_time=rich and time is not None,
-        time_step=1 if time is None else time_step(time),
-    )
     network = build_network(config, shape)
     if isinstance(network, PurchaseNet):
-        network.set_rates(item_rates(sessions, shape.num_items))
+        network.set_rates(item_rates(sessions.fields, sessions.node_ptr, shape.num_items))
         network.standardize(next(iter(SessionLoader(examples, SCALER_SESSIONS, shuffle=True))))
-    return network, shape
+    return network
 
 
 def inputs_of(network: Module, dataset: SessionDataset) -> SessionDataset:
     """`dataset` without the fields that `network` would not read."""
     if isinstance(network, PurchaseNet):
         return dataset
-    return dataset.with_fields(category=None, features=None, context=None, bought=None, fold=None)
+    return dataset.with_fields(**dict.fromkeys(dataset.fields.keys() - {"x", "edge_index", "y"}))
 
 
 def _common(rows: np.ndarray, least: int) -> int:

@@ -51,6 +51,21 @@ def cached(
     raise InputError(f"The files keep changing as they are read ({names}). Use a finished copy.")
 
 
+def find_cached(
+    name: str, sources: Mapping[str, Source | None], settings: dict[str, Any]
+) -> tuple[Tensors, Meta] | None:
+    """What `cached` would give, if it need not be built."""
+    fingerprints = {role: fingerprint(source) for role, source in sources.items()}
+    with suppress(InputError):
+        return load_tensors(cache_root() / _file_name(name, fingerprints, settings))
+    return None
+
+
+def _file_name(name: str, *key: object) -> str:
+    text = json.dumps(key, sort_keys=True, default=str)
+    return f"{name}-{xxhash.xxh3_128_hexdigest(text.encode())}.safetensors"
+
+
 def _attempt(
     name: str, sources: Mapping[str, Source | None], settings: dict[str, Any], build: Build
 ) -> tuple[Tensors, Meta, dict[str, str]]:
@@ -66,8 +81,7 @@ def _attempt(
         return built
 
     _, fingerprints = before = state()
-    key = json.dumps([fingerprints, settings], sort_keys=True, default=str)
-    file = f"{name}-{xxhash.xxh3_128_hexdigest(key.encode())}.safetensors"
+    file = _file_name(name, fingerprints, settings)
     with suppress(InputError):
         return *load_tensors(cache_root() / file), fingerprints
     return *_build_once(writable_cache() / file, build_unchanged), fingerprints

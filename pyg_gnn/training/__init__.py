@@ -3,6 +3,7 @@
 from pyg_gnn.training.config import TrainConfig
 from pyg_gnn.training.evaluation import evaluate, predict
 from pyg_gnn.training.loop import fit
-from pyg_gnn.training.objective import Classification, Objective
+from pyg_gnn.training.objective import Objective
+from pyg_gnn.training.supervised import Supervised
 
-__all__ = ["Classification", "Objective", "TrainConfig", "evaluate", "fit", "predict"]
+__all__ = ["Objective", "Supervised", "TrainConfig", "evaluate", "fit", "predict"]

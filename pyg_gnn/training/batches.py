@@ -4,18 +4,20 @@ import copy
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch.utils.data import DataLoader as TorchLoader
 from torch.utils.data import DistributedSampler, Subset
-from torch_geometric.data import Data, Dataset
+from torch_geometric.data import Data, Dataset, HeteroData
 from torch_geometric.loader import DataLoader
 
 from pyg_gnn.datasets import SessionDataset
 from pyg_gnn.errors import InputError
 from pyg_gnn.loaders import GraphLoader, Loader, SessionLoader
 from pyg_gnn.loaders.graph_loader import UnsuitedGraphs, check_batch
+
+Graphs: TypeAlias = Data | HeteroData
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,8 @@ class ForeignBatches:
         for batch in self.source:
             check_batch(batch)
             batch = copy.copy(batch).to(self.device)  # PyG moves a batch in place
-            if isinstance(batch, Data) and "loss_mask" not in batch:
-                batch.loss_mask = self._counted(batch)
+            if isinstance(batch, Graphs) and "loss_mask" not in (part := labelled_part(batch)[1]):
+                part.loss_mask = self._counted(part)
             yield batch
 
     def share(self, rank: int, world: int) -> "ForeignBatches | None":
@@ -50,7 +52,7 @@ class ForeignBatches:
         source = TorchLoader(part, loader.batch_size, collate_fn=loader.collate_fn)
         return ForeignBatches(source, self.device, self.mask)
 
-    def _counted(self, batch: Data) -> torch.Tensor | None:
+    def _counted(self, batch: Any) -> torch.Tensor | None:
         if "batch_size" in batch and "n_id" in batch:  # PyG's samplers put their seed nodes first
             seeds = torch.arange(len(batch.n_id), device=self.device) < batch.batch_size
             training = self.mask == "train_mask" and self.mask in batch
@@ -60,7 +62,7 @@ class ForeignBatches:
                 f"The graph has a train_mask but no {self.mask}. Add it, or a loss_mask of the "
                 "nodes that should count."
             )
-        return batch.get(self.mask)
+        return getattr(batch, self.mask, None)
 
 
 Batches = Loader | ForeignBatches
@@ -76,9 +78,10 @@ def as_batches(
         return data.to(device)
     if (graph := masked_graph(data, mask)) is not None:
         data = graph
-    if isinstance(data, Data):
+    if isinstance(data, Graphs):
         return ForeignBatches([copy.copy(data).to(device)], device, mask)  # not moved every epoch
-    if isinstance(data, Dataset) or (isinstance(data, list) and data and type(data[0]) is Data):
+    is_list = isinstance(data, list) and data and type(data[0]) in (Data, HeteroData)
+    if isinstance(data, Dataset) or is_list:
         kind: Any = SessionLoader if isinstance(data, SessionDataset) else GraphLoader
         with suppress(UnsuitedGraphs):
             loader = kind(data, batch_size, shuffle)
@@ -88,7 +91,22 @@ def as_batches(
     return ForeignBatches(data, device, mask)
 
 
-def masked_graph(data: Any, mask: str) -> Data | None:
+def masked_graph(data: Any, mask: str) -> Graphs | None:
     """The graph that `data` is, or holds alone, if it has `mask`."""
     graph = data[0] if isinstance(data, Dataset) and len(data) == 1 else data
-    return graph if isinstance(graph, Data) and mask in graph else None
+    return graph if isinstance(graph, Graphs) and mask in labelled_part(graph)[1] else None
+
+
+def labelled_part(batch: Any) -> tuple[str | None, Any]:
+    """What holds `y`: the batch itself, or one type of a `HeteroData`'s nodes, with its name."""
+    if not isinstance(batch, HeteroData) or hasattr(batch, "y"):
+        return None, batch
+    labelled = [(name, nodes) for name, nodes in batch.node_items() if "y" in nodes]
+    for mark in ("batch_size", "train_mask", "test_mask"):  # a sampler's seed nodes, or masks
+        labelled = [pair for pair in labelled if mark in pair[1]] or labelled
+    if len(labelled) > 1:
+        raise InputError(
+            f"The node types {', '.join(name for name, _ in labelled)} all have a y. Keep it on "
+            "the one to predict, or give only that one a train_mask."
+        )
+    return labelled[0] if labelled else (None, batch)

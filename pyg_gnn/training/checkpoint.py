@@ -22,6 +22,8 @@ History = list[dict[str, float]]
 @dataclass(kw_only=True)
 class State:
     history: History = field(default_factory=list)  # a row for each finished epoch
+    qualities: list[float] = field(default_factory=list)  # of those epochs
+    stopped: bool = False  # by a callback
     step: int = 0  # steps taken in the epoch under way
     total_loss: float = 0.0  # their summed loss
     best_epoch: int = 0  # whose weights are kept: within the tolerance, later is better
@@ -54,7 +56,7 @@ def restore(path: Path, model: Module, optimizer: Optimizer) -> State:
         parts[part][name] = tensor
     model.load_state_dict(parts["model"])
     optimizer.load_state_dict(parts["optimizer"])
-    state = {"improved_epoch": meta["state"]["best_epoch"]} | meta["state"]  # format 1 lacks it
+    state = {"improved_epoch": meta["state"]["best_epoch"]} | meta["state"]  # 0.1.0 did not save it
     return State(**state, best_weights=parts["best"])
 
 

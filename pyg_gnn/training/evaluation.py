@@ -8,20 +8,26 @@ from torch.nn import Module
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.loaders.base import Loader
-from pyg_gnn.models import PurchaseNet
-from pyg_gnn.models.purchase_objective import SessionObjective
 from pyg_gnn.ops.cpu.cores import sharing_cores
 from pyg_gnn.progress import progress
 from pyg_gnn.training import ranks
 from pyg_gnn.training.batches import Batches, as_batches
-from pyg_gnn.training.objective import Classification, Metrics, Objective, Outputs, uncompiled
+from pyg_gnn.training.objective import Metrics, Objective, Outputs
+from pyg_gnn.training.supervised import Measure, Measures, Supervised
 
 BATCH_SIZE = 4096
 
 
-def evaluate(model: Module, data: Any, objective: Objective | None = None) -> Metrics:
+def evaluate(
+    model: Module,
+    data: Any,
+    objective: Objective | None = None,
+    *,
+    loss: Measure | None = None,
+    metrics: Measures = (),
+) -> Metrics:
     """The metrics of `model` on a data set, a loader, or the `test_mask` of one graph."""
-    objective = objective or default_objective(model)
+    objective = choose_objective(model, objective, loss, metrics)
     return objective.metrics(predict(model, data, objective))
 
 
@@ -29,7 +35,7 @@ def evaluate(model: Module, data: Any, objective: Objective | None = None) -> Me
 @torch.no_grad()
 def predict(model: Module, data: Any, objective: Objective | None = None) -> Outputs:
     """The objective's outputs for all of `data`, in order, on the host."""
-    objective, device = objective or default_objective(model), next(model.parameters()).device
+    objective, device = choose_objective(model, objective), next(model.parameters()).device
     stream, shared = _own_share(as_batches(data, BATCH_SIZE, device, mask="test_mask"))
     was_training = model.training
     model.eval()
@@ -46,8 +52,14 @@ def predict(model: Module, data: Any, objective: Objective | None = None) -> Out
     return outputs
 
 
-def default_objective(model: Module) -> Objective:
-    return SessionObjective() if isinstance(uncompiled(model), PurchaseNet) else Classification()
+def choose_objective(
+    model: Module, objective: Objective | None, loss: Measure | None = None, metrics: Measures = ()
+) -> Objective:
+    if objective is None and isinstance(own := getattr(model, "objective", None), Objective):
+        objective = own
+    if objective is not None and (loss is not None or metrics):
+        raise InputError("An objective has its own loss and metrics. Pass it or them, not both.")
+    return objective or Supervised(loss, metrics)
 
 
 def _own_share(batches: Batches) -> tuple[Iterable[Any], bool]:

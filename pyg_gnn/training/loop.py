@@ -1,17 +1,19 @@
 """The training loop."""
 
-import dataclasses
 import itertools
 import logging
 import math
 import threading
 import time
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn import Module
+from torch.nn.parameter import is_lazy
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.loaders.base import Loader
@@ -22,16 +24,21 @@ from pyg_gnn.training import ranks
 from pyg_gnn.training.batches import Batches, as_batches, masked_graph
 from pyg_gnn.training.checkpoint import History, State
 from pyg_gnn.training.config import TrainConfig
-from pyg_gnn.training.evaluation import BATCH_SIZE, default_objective, evaluate
-from pyg_gnn.training.objective import Objective
+from pyg_gnn.training.evaluation import BATCH_SIZE, choose_objective, evaluate
+from pyg_gnn.training.objective import Metrics, Objective
 from pyg_gnn.training.optimizer import Optimizer
 from pyg_gnn.training.seeding import reseed, seeded
 from pyg_gnn.training.step import make_step
+from pyg_gnn.training.supervised import Measure, Measures
 
 log = logging.getLogger(__name__)
 
+Callback = Callable[[dict[str, float]], object]
+Quality = Callable[[Metrics], float]
+
 CHECKPOINT_SECONDS = 1.0  # epochs quicker than this share a checkpoint
 STEPS_PER_LOSS_CHECK = 256  # reading the loss waits for the device
+_LOSSES = ("validation_loss", "validation_log_loss", "validation_mse", "loss")
 
 
 @sharing_cores()
@@ -41,6 +48,13 @@ def fit(
     validation: Any = None,
     *,
     objective: Objective | None = None,
+    loss: Measure | None = None,
+    metrics: Measures = (),
+    maximize: str | None = None,
+    minimize: str | None = None,
+    optimizer: Any = None,
+    scheduler: Any = None,
+    callbacks: Sequence[Callback] = (),
     config: TrainConfig | None = None,
     checkpoint: str | Path | None = None,
     **settings: Any,
@@ -52,13 +66,27 @@ def fit(
     Args:
         train: A data set, a loader, or one graph with a `train_mask` (and perhaps a `val_mask`).
         validation: The same, to choose the best epoch. Without it, the last is kept.
-        objective: The loss and metrics; by default `Classification`, or a `PurchaseNet`'s own.
+        objective: The loss and the metrics. By default they follow from `y`: see `Supervised`.
+        loss, metrics: Functions of the model's output and `y`, for that default.
+        maximize, minimize: The name of the metric that chooses the epoch.
+        optimizer: A name, a torch optimiser, or a function that makes one of the parameters.
+        scheduler: A torch scheduler, or a function that makes one of the optimiser.
+        callbacks: Each is given the row of every epoch, and stops training by returning True.
         config: How to train. `settings` replace its fields: `fit(model, data, epochs=5)`.
         checkpoint: A file, written after each epoch and on Ctrl-C or SIGTERM. If it exists,
             training goes on from it.
     """
-    config = dataclasses.replace(config or TrainConfig(), **settings)
-    device, objective = ranks.pick_device(config.device), objective or default_objective(model)
+    if isinstance(optimizer, str):
+        settings["optimizer"], optimizer = optimizer, None
+    elif optimizer is not None and (unused := settings.keys() & {"lr", "weight_decay", "schedule"}):
+        raise InputError(
+            f"{min(unused)}= does not apply to an optimiser of your own. Set it there."
+        )
+    config = (config or TrainConfig()).replace(**settings)
+    if config.schedule != "constant" and (optimizer or scheduler):
+        raise InputError("schedule= is for our optimiser alone. Pass a scheduler= in its place.")
+    device = ranks.pick_device(config.device)
+    objective = choose_objective(model, objective, loss, metrics)
     validation = masked_graph(train, "val_mask") if validation is None else validation
     train = as_batches(train, config.batch_size, device, mask="train_mask", shuffle=True)
     if not len(train):
@@ -70,14 +98,25 @@ def fit(
         seeded(config.seed, device, config.deterministic),
         checkpoints.deferred_signals(enabled=checkpoint is not None) as interrupted,
     ):
-        ranks.copy_from_first(model.to(device))
-        with closing(Optimizer(model, config, device)) as optimizer:
+        if any(map(is_lazy, model.to(device).parameters())):  # Sizes of -1 need one batch.
+            objective.loss(model.eval(), next(iter(train)))
+        ranks.copy_from_first(model)
+        with closing(Optimizer(model, config, device, optimizer, scheduler)) as steps:
             path = None if checkpoint is None else Path(checkpoint)
-            loop = _Loop(model, objective, optimizer, train, path, interrupted)
-            state = loop.run(validation)
+            loop = _Loop(model, objective, steps, train, path, interrupted)
+            state = loop.run(validation, _quality(objective, maximize, minimize), callbacks)
     model.load_state_dict(state.best_weights)
     model.eval()
     return [row | {"kept": row["epoch"] == state.best_epoch} for row in state.history]
+
+
+def _quality(objective: Objective, maximize: str | None, minimize: str | None) -> Quality:
+    def of_named_metric(metrics: Metrics) -> float:
+        if (name := maximize or minimize) not in metrics or (maximize and minimize):
+            raise InputError(f"Pass maximize= or minimize= with one of: {', '.join(metrics)}.")
+        return metrics[name] if maximize else -metrics[name]
+
+    return of_named_metric if maximize or minimize else objective.quality
 
 
 class _Loop:
@@ -102,22 +141,29 @@ class _Loop:
         self.all_steps = min(config.epochs * self.epoch_steps, config.max_steps or 2**62)
         self.saved_at = -math.inf
 
-    def run(self, validation: Batches | None) -> State:
+    def run(
+        self, validation: Batches | None, quality: Quality, callbacks: Sequence[Callback]
+    ) -> State:
         state, patience = self.state, self.config.patience or math.inf
-        self.model.train()  # validation leaves it so
         with progress(description="Training", total=self.all_steps) as self.bar:
             self.bar.update(self._steps_taken())
             while state.step or (  # a resumed epoch may lack only its validation
                 self._steps_taken() < self.all_steps
+                and not state.stopped
                 and len(state.history) - state.improved_epoch < patience
             ):
+                self._advance_schedule()
+                self.model.train()
                 started = time.perf_counter()
                 row = {"epoch": len(state.history) + 1, "loss": self._train_epoch()}
                 if not self._is_finite(row["loss"]):
                     self._report_divergence()
                     break
                 row["seconds"] = time.perf_counter() - started
-                self._finish_epoch(row, validation)
+                self._finish_epoch(row, validation, quality)
+                self._call_back(callbacks, row)
+                if state.stopped or time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS:
+                    self._save()
                 if self.path and any(ranks.gather(self.interrupted.is_set())):
                     self._stop()
         return state
@@ -161,14 +207,17 @@ class _Loop:
             raise InputError(advice)
         log.warning("%s The weights of epoch %d are kept.", advice, state.best_epoch)
 
-    def _finish_epoch(self, row: dict[str, float], validation: Batches | None) -> None:
+    def _finish_epoch(
+        self, row: dict[str, float], validation: Batches | None, judge: Quality
+    ) -> None:
         state, quality = self.state, math.nan
         if validation is not None:
             ranks.copy_from_first(self.model)  # buffers such as batch statistics drift apart
             metrics = evaluate(self.model, validation, self.objective)
             row |= {f"validation_{name}": value for name, value in metrics.items()}
-            quality = self.objective.quality(metrics)
+            quality = judge(metrics)
         state.history.append(row)
+        state.qualities.append(quality)
         state.step, state.total_loss = 0, 0.0
         nothing_to_go_by = state.best_quality == -math.inf
         if quality > state.best_quality or nothing_to_go_by:
@@ -179,8 +228,19 @@ class _Loop:
             state.best_weights = {k: v.clone() for k, v in self.model.state_dict().items()}
         shown = itertools.islice(((k, v) for k, v in row.items() if k != "seconds"), 3)
         self.bar.set_postfix_str(", ".join(f"{k} {v:.4g}" for k, v in shown), refresh=False)
-        if time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS:
-            self._save()
+
+    def _call_back(self, callbacks: Sequence[Callback], row: dict[str, float]) -> None:
+        """The first rank calls them, and decides for all. A logger's own result stops nothing."""
+        if callbacks:
+            answers = [callback(dict(row)) for callback in callbacks if ranks.rank() == 0]
+            self.state.stopped = ranks.gather(any(a is True or a is np.True_ for a in answers))[0]
+
+    def _advance_schedule(self) -> None:
+        """A scheduler may watch the validation loss; without one, that of training."""
+        if self.optimizer.scheduler is not None:
+            rows = zip(self.state.history, self.state.qualities, strict=True)
+            epochs = [(next(row[n] for n in _LOSSES if n in row), quality) for row, quality in rows]
+            self.optimizer.advance_schedule(epochs, self._steps_taken())
 
     def _stop(self) -> None:
         self._save()

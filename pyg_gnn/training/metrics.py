@@ -1,4 +1,7 @@
-"""Metrics of scores and labels. Those that one class cannot define are NaN."""
+"""Metrics of scores and labels. Those that one class cannot define are NaN.
+
+Tests hold them to scikit-learn's, whose checks of the input take longer than a small epoch.
+"""
 
 import numpy as np
 

@@ -1,14 +1,18 @@
-"""The optimiser that a config describes, with its state as flat tensors."""
+"""The optimiser that a config describes or a caller brings, with its state as flat tensors."""
 
 import math
 import warnings
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import Module
+from torch.optim.lr_scheduler import CyclicLR, OneCycleLR, ReduceLROnPlateau
 
+from pyg_gnn.errors import InputError
 from pyg_gnn.nn import Embedding
 from pyg_gnn.ops.backend import find_kernel
 from pyg_gnn.training import ranks
@@ -17,26 +21,51 @@ from pyg_gnn.training.deferred_adam import DeferredAdam
 from pyg_gnn.training.objective import uncompiled
 
 WARM_UP = 0.05  # the share of a cosine schedule in which the rate rises
+_KINDS: dict[str, Any] = {
+    "adam": torch.optim.Adam,
+    "adamw": torch.optim.AdamW,
+    "sgd": torch.optim.SGD,
+}
 
 
 class Optimizer:
-    """A model may define `parameter_groups()`, in `torch.optim`'s form, to vary the decay."""
+    """A model may define `parameter_groups()`, in `torch.optim`'s form, to vary the decay.
 
-    def __init__(self, model: Module, config: TrainConfig, device: torch.device) -> None:
+    Args:
+        own: The caller's optimiser, or a function that makes one of the parameters.
+        scheduler: The caller's scheduler, or a function that makes one of the optimiser.
+    """
+
+    def __init__(
+        self,
+        model: Module,
+        config: TrainConfig,
+        device: torch.device,
+        own: Any = None,
+        scheduler: Any = None,
+    ) -> None:
         self.config, self.lr = config, float(config.lr)
+        self.is_ours = own is None and scheduler is None  # Only then do we know every step's rate.
         grouped = getattr(model, "parameter_groups", None)
-        self.tables = [] if grouped else _deferred_tables(model, config)
+        self.tables = _deferred_tables(model, config) if self.is_ours and not grouped else []
         deferred = {table.table.weight for table in self.tables}
         self.parameters = [p for p in model.parameters() if p.requires_grad and p not in deferred]
-        options: dict[str, Any] = {"lr": self.lr, "weight_decay": config.weight_decay}
-        self._device_lr = None
-        if device.type == "cuda":  # a captured step reads the rate from the device
-            options["lr"] = self._device_lr = torch.tensor(self.lr, device=device)
-            options |= {} if config.optimizer == "sgd" else {"capturable": True}
-            warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
-        kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}
         groups = grouped() if grouped else [{"params": self.parameters}]
-        self.dense = kind[config.optimizer](groups, fused=True, **options)
+        self._device_lr = None
+        if self.is_ours and device.type == "cuda":  # a captured step reads the rate from the device
+            self._device_lr = torch.tensor(self.lr, device=device)
+        if own is None:
+            lr = self.lr if self._device_lr is None else self._device_lr
+            own = _KINDS[config.optimizer](groups, lr, weight_decay=config.weight_decay, fused=True)
+        self.dense = own if isinstance(own, torch.optim.Optimizer) else own(groups)
+        theirs = [p for group in self.dense.param_groups for p in group["params"]]
+        if set(theirs).isdisjoint(model.parameters()) and self.parameters:
+            raise InputError("The optimiser holds none of the model's parameters.")
+        self.parameters = list(dict.fromkeys([*self.parameters, *theirs]))  # A loss may have some.
+        self.scheduler = scheduler(self.dense) if callable(scheduler) else scheduler
+        if self.scheduler is not None and self.scheduler.optimizer is not self.dense:
+            raise InputError("The scheduler is another optimiser's. Pass that one as optimizer=.")
+        self.steps_each_batch = isinstance(self.scheduler, OneCycleLR | CyclicLR)
 
     def set_progress(self, done: float) -> None:
         """Follow the schedule; `done` is the share of training behind us, from 0 to 1."""
@@ -60,10 +89,41 @@ class Optimizer:
                 parameter.grad = parameter.grad.to_dense()
 
     def step(self) -> None:
-        self.densify_gradients()
+        if self.dense.defaults.get("fused"):
+            self.densify_gradients()
         self.dense.step()
+        if self.steps_each_batch:
+            self.scheduler.step()
         for table in self.tables:
             table.step(self.lr)
+
+    def advance_schedule(self, epochs: list[tuple[float, float]], steps: int) -> None:
+        """Bring the caller's scheduler up to so many `steps` and `epochs` (their loss and quality).
+
+        A resumed run replays them all, so a checkpoint need not hold the scheduler's state.
+        """
+        if (scheduler := self.scheduler) is None:
+            return
+        with warnings.catch_warnings(action="ignore"):  # that a replay takes no optimiser steps
+            for epoch in range(
+                scheduler.last_epoch, steps if self.steps_each_batch else len(epochs)
+            ):
+                if isinstance(scheduler, ReduceLROnPlateau):
+                    loss, quality = epochs[epoch]
+                    scheduler.step(loss if scheduler.mode == "min" else quality)
+                else:
+                    scheduler.step()
+
+    @contextmanager
+    def capturing(self) -> Iterator[None]:
+        """Fused Adam ignores this flag, but torch demands it here and warns of it elsewhere."""
+        for group in self.dense.param_groups:
+            group["capturable"] = True
+        try:
+            yield
+        finally:
+            for group in self.dense.param_groups:
+                group["capturable"] = False
 
     def flush(self) -> None:
         """Make the model's weights current, for readers other than its `forward`."""
@@ -79,7 +139,7 @@ class Optimizer:
         parts = {f"dense{i}": state for i, state in self.dense.state_dict()["state"].items()}
         parts |= {f"table{i}": table.state_dict() for i, table in enumerate(self.tables)}
         return {
-            f"{part}.{name}": value
+            f"{part}.{name}": torch.as_tensor(value)
             for part, state in parts.items()
             for name, value in state.items()
             if value is not None

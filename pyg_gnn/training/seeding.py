@@ -20,6 +20,7 @@ def seeded(seed: int, device: torch.device, deterministic: bool = False) -> Iter
     """Seed torch inside the block, and leave the caller's generators and switches as they were."""
     before = torch.are_deterministic_algorithms_enabled()
     switch = deterministic and device.type == "cuda" and not before
+    unset = switch and "CUBLAS_WORKSPACE_CONFIG" not in os.environ
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         reseed(device, seed)
         if switch:
@@ -30,3 +31,5 @@ def seeded(seed: int, device: torch.device, deterministic: bool = False) -> Iter
         finally:
             if switch:
                 torch.use_deterministic_algorithms(False)
+            if unset:
+                del os.environ["CUBLAS_WORKSPACE_CONFIG"]

@@ -118,7 +118,8 @@ class CapturedStep(Step):
     def _capture(self) -> torch.cuda.CUDAGraph | None:
         self.optimizer.zero_grad()
         try:
-            return self._record(lambda: self.learn(self.source.collate_fixed(self.index)))
+            with self.optimizer.capturing():
+                return self._record(lambda: self.learn(self.source.collate_fixed(self.index)))
         except Exception as error:  # If the model is at fault, the eager step raises it again.
             cause = str(error.__context__ or error).strip().partition("\n")[0]
             log.warning("The step could not be captured (%s), so it runs eagerly.", cause)
@@ -144,6 +145,8 @@ def make_step(model: Module, objective: Objective, optimizer: Optimizer, batches
         isinstance(batches, Loader)
         and batches.device.type == "cuda"
         and getattr(model, "capturable", False)
+        and objective.capturable
+        and optimizer.is_ours
         and not torch.are_deterministic_algorithms_enabled()  # those kernels may sync
     ):
         return CapturedStep(model, objective, optimizer, batches)

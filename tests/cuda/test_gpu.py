@@ -19,7 +19,7 @@ from pyg_gnn.loaders import SessionLoader
 from pyg_gnn.models import GCN, TopKNet
 from pyg_gnn.nn import GCNConv
 from pyg_gnn.ops import CSR, backend, spmm, trace_backends
-from pyg_gnn.training import Classification, evaluate, fit
+from pyg_gnn.training import Supervised, evaluate, fit
 
 pytestmark = pytest.mark.gpu
 
@@ -147,7 +147,7 @@ def test_without_triton_the_reference_operators_are_captured(
 
 def test_a_capture_that_fails_loses_no_step(sessions_dataset, replays, caplog):
 
-    class Reading(Classification):
+    class Reading(Supervised):
         def loss(self, model, batch):
             loss = super().loss(model, batch)
             return loss * (loss.item() > 0)
@@ -177,7 +177,7 @@ def test_a_triton_that_cannot_build_gives_way_to_the_reference(monkeypatch, capl
 
 
 def test_training_resumes_on_the_gpu(sessions_dataset, tmp_path):
-    class Interrupted(Classification):
+    class Interrupted(Supervised):
         def loss(self, model, batch):
             os.kill(os.getpid(), signal.SIGTERM)
             return super().loss(model, batch)

@@ -100,7 +100,9 @@ def test_a_folds_rates_ignore_its_own_and_held_out_labels(sessions_dataset):
         y=dataset.fields["y"] ^ flip,
         bought=dataset.fields["bought"] ^ flip.repeat_interleave(dataset.node_ptr.diff()),
     )
-    before, after = (item_rates(d, dataset.num_items + 1) for d in (dataset, changed))
+    before, after = (
+        item_rates(d.fields, d.node_ptr, dataset.num_items + 1) for d in (dataset, changed)
+    )
     assert [torch.equal(a, b) for a, b in zip(before, after, strict=True)] == [
         f == 2 for f in range(FOLDS + 1)
     ]

@@ -15,7 +15,7 @@ from torch_geometric.loader import DataLoader
 from torch_geometric.nn import global_mean_pool
 
 from pyg_gnn import nodes, ops, sessions
-from pyg_gnn.data.clicks.logs import pack_log, unpack_log
+from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.datasets import CoraDataset, SessionDataset
 from pyg_gnn.errors import InputError
 from pyg_gnn.loaders import FullBatchLoader, GraphLoader, NeighborLoader, SessionLoader
@@ -76,7 +76,7 @@ def test_every_way_in_checks_its_indices(call, backend):
 
 @pytest.mark.parametrize(
     ("outputs", "labels"),
-    [(1, (-1, 1)), (1, (1, 2)), (1, (0.5, 7.25)), (3, (0.0, 1.5)), (3, (0, 3))],
+    [(1, (-1, 1)), (1, (1, 2)), (1, (0.0, 7.0)), (3, (0.0, 1.5)), (3, (0, 3))],
 )
 def test_labels_that_the_loss_cannot_use_are_refused(outputs, labels):
     for call in (fit, evaluate):
@@ -193,8 +193,8 @@ def test_a_new_field_is_sliced_by_what_it_has_a_row_for(sessions_dataset):
 
 def test_a_packed_log_keeps_the_types_of_its_ids(shop):
     log = SessionDataset(shop[0].astype({"session_id": "int32", "item_id": "int64"})).click_log
-    for found in (log, unpack_log(*pack_log(log))):
-        assert (found.session_type, found.item_type, found.has_category_column) == (
+    for found in (log, ClickLog.unpack(*log.pack())):
+        assert (found.session_type, found.item_type, "category" in found.fields) == (
             "int32",
             "int64",
             True,

@@ -13,7 +13,6 @@ import torch.distributed as dist
 
 from pyg_gnn import sessions
 from pyg_gnn.datasets import SessionDataset, demo_shop
-from pyg_gnn.jit import compiled
 from pyg_gnn.ops.cpu import cores, launch, linear
 from pyg_gnn.training import ranks
 
@@ -57,11 +56,11 @@ def test_kernels_of_a_read_only_install_are_kept_in_the_cache_folder(monkeypatch
     monkeypatch.setattr(numba.config, "CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
     monkeypatch.setenv("PYG_GNN_CACHE", str(tmp_path))
-    assert compiled(double)(2) == 4
+    assert launch.serial(double)(2) == 4
     assert (len(list(tmp_path.rglob("*.nbi"))), numba.config.CACHE_DIR) == (1, "")
     (tmp_path / "file").touch()
     monkeypatch.setenv("PYG_GNN_CACHE", str(tmp_path / "file" / "cache"))
-    assert compiled(double)(3) == 6
+    assert launch.serial(double)(3) == 6
 
 
 def test_a_cache_that_cannot_be_written_stops_nothing(monkeypatch, tmp_path, caplog):
@@ -117,12 +116,14 @@ def test_a_loaded_run_maps_none_of_its_files(live_run):
 
 
 def test_macos_gets_no_second_openmp(monkeypatch):
-    launch._threads()  # The pool of this process starts before it is told that this is a Mac.
+    asked = []
     monkeypatch.setattr(sys, "platform", "darwin")
     monkeypatch.setattr(numba.config, "THREADING_LAYER", "default")
-    monkeypatch.setattr(launch, "_pool", threading.local())
-    launch._threads()
-    assert numba.config.THREADING_LAYER == "workqueue"
+    monkeypatch.setattr(
+        numba, "get_num_threads", lambda: asked.append(numba.config.THREADING_LAYER)
+    )
+    launch._start_pool.__wrapped__()
+    assert (asked, numba.config.THREADING_LAYER) == (["workqueue"], "default")
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")

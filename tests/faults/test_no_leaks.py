@@ -6,10 +6,11 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from pyg_gnn import nodes, sessions
-from pyg_gnn.data.clicks.prefixes import PrefixLoader, prefixes_of
+from pyg_gnn.data.clicks.prefixes import prefixes_of
 from pyg_gnn.data.clicks.reading import read_events
 from pyg_gnn.datasets import NodeDataset, SessionDataset
 from pyg_gnn.errors import InputError
+from pyg_gnn.loaders.session_loader import PrefixLoader
 from pyg_gnn.training.metrics import auc_interval
 
 QUICK = {"epochs": 1, "batch_size": 256, "device": "cpu"}
@@ -48,7 +49,7 @@ def test_without_a_time_of_day_the_order_of_the_events_tells_what_came_before(co
     text = f"session,item,event{column}\n" + "".join(
         f"{r}{column and ',2024-01-31'}\n" for r in rows
     )
-    assert read_events(saved(text)).purchases.clicks_before.tolist() == [1, 2]
+    assert read_events(saved(text)).fields["clicks_before_buy"].tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -133,7 +134,7 @@ def test_a_column_of_events_is_known_by_its_values(name, shop):
     events = pd.concat([shop[0].assign(**{name: "view"}), shop[1].assign(**{name: "purchase"})])
     for buys in (shop[1], None):
         log = read_events(events, buys)
-        assert (len(log.item), log.purchases.bought.sum()) == (
+        assert (len(log.item), log.fields["bought"].sum()) == (
             len(shop[0]),
             shop[1].session_id.nunique(),
         )

@@ -17,7 +17,7 @@ from pyg_gnn.io.options import ReadOptions
 
 
 def sizes(log):
-    return len(log.session_ids), len(log.item), int(log.purchases.bought.sum())
+    return len(log.session_ids), len(log.item), int(log.fields["bought"].sum())
 
 
 def edges_of(graph):
@@ -96,7 +96,7 @@ def test_a_few_edges_without_an_end_are_left_out_and_many_are_refused(nothing, t
 def test_an_id_that_has_been_a_float_is_the_same_id(saved):
     log = read_events(saved("session,item\n1,5.0\n1.0,5\n2.00,6\n"), saved("1.0\n", "buys.csv"))
     assert (log.session_ids.to_pylist(), log.item_ids.to_pylist()) == (["1", "2"], ["5", "6"])
-    assert log.purchases.bought.tolist() == [True, False]
+    assert log.fields["bought"].tolist() == [True, False]
 
 
 @pytest.mark.parametrize("first", ["", "Unnamed: 0", "index"])
@@ -171,9 +171,9 @@ def test_two_kinds_of_node_are_refused_if_their_ids_overlap():
 def test_a_list_of_bought_items_is_split(form, shop, saved):
     lists = shop[1].groupby("session_id").item_id.agg(",".join)
     solution = saved("\n".join(form.format(*pair) for pair in lists.items()))
-    found, expected = (read_events(shop[0], buys).purchases for buys in (solution, shop[1]))
-    assert (found.item_bought == expected.item_bought).all()
-    assert (found.item_count == expected.item_count).all()
+    found, expected = (read_events(shop[0], buys).fields for buys in (solution, shop[1]))
+    assert (found["item_bought"] == expected["item_bought"]).all()
+    assert (found["item_count"] == expected["item_count"]).all()
 
 
 def test_a_list_of_clicked_items_is_refused(shop):

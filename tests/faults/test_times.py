@@ -102,7 +102,7 @@ def test_a_timeframe_gives_order_and_dwell(saved):
     )
     assert log.item_ids.take(log.item).to_pylist() == [*"acbc"]
     assert np.diff(log.time[:3]).tolist() == [1500, 7000]
-    assert log.purchases.clicks_before.tolist() == [2, 1]
+    assert log.fields["clicks_before_buy"].tolist() == [2, 1]
 
 
 def test_a_step_orders_clicks_that_have_no_time_of_their_own(saved):
@@ -118,7 +118,7 @@ def test_epoch_times_under_another_name_are_asked_about_or_used(unit, timed):
     )
     with pytest.raises(InputError, match=r"'created'.*--column time=4"):
         read_events(clicks)
-    assert read_events(timed[0], buys).purchases.first_time is not None
+    assert read_events(timed[0], buys).fields.get("first_buy_time") is not None
     assert read_events(clicks.rename(columns={"created": "user_id"})).time is None
 
 
@@ -175,7 +175,7 @@ def test_finer_times_beside_the_dates_are_asked_about(timed):
 
 def test_an_order_number_is_no_time(timed):
     buys = timed[1].drop(columns="timestamp").assign(order_no=1_000_000_001 + timed[1].index)
-    assert read_events(timed[0], buys).purchases.first_time is None
+    assert read_events(timed[0], buys).fields.get("first_buy_time") is None
 
 
 def test_a_shift_that_no_longer_fits_and_a_clock_that_changes_are_refused(timed):

@@ -8,7 +8,7 @@ from pyg_gnn.loaders import GraphTensors, NeighborLoader, WalkLoader, inference
 from pyg_gnn.loaders.base import PADDING
 from pyg_gnn.models import GCN, GraphSAGE
 from pyg_gnn.nn import SAGEConv
-from pyg_gnn.nodes.objectives import NodeClassification, WalkSimilarity
+from pyg_gnn.nodes.objective import NodeClassification, WalkSimilarity
 from pyg_gnn.ops import spmm
 from pyg_gnn.training import evaluate, fit
 
@@ -181,3 +181,14 @@ def test_cpu_and_cuda_train_and_infer_alike(kind, streamed, monkeypatch):
         fit(model, loader, objective=NodeClassification(), epochs=4, optimizer="sgd", device=device)
         results.append(torch.cat(list(inference.infer(model, graph, nodes))).cpu())
     assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("gather", [False, True])
+def test_a_blocks_edge_ids_name_the_graphs_own_edges(gather):
+    torch.manual_seed(0)
+    data = Data(torch.arange(50.0)[:, None], torch.randint(50, (2, 400)))
+    for batch in NeighborLoader(data, torch.arange(50), [3, 2], 16, gather=gather):
+        nodes = batch.x.long()
+        for block in batch.edge_index:
+            assert data.edge_index[:, block.edge_ids].equal(nodes[block.edge_index, 0])
+            nodes = block.targets(nodes)

@@ -32,7 +32,7 @@ def network(request, dataset):
     if request.param == "topk":
         return TopKNet(ITEMS, hidden=64, dropout=0)
     network = PurchaseNet(ITEMS, embedded_items=50, embedded_categories=9, dropout=0)
-    network.set_rates(item_rates(dataset, ITEMS))
+    network.set_rates(item_rates(dataset.fields, dataset.node_ptr, ITEMS))
     network.standardize(next(iter(SessionLoader(dataset))))
     return network
 

@@ -72,7 +72,7 @@ def test_a_saved_model_runs_on_another_graph(make_tables, tmp_path):
     found = nodes.load(tmp_path).predict(**other)
     assert found.equals(trained.predict(**other))
     assert (found.label == truth).mean() > 0.85
-    with pytest.raises(InputError, match="columns 'f1', which these nodes lack"):
+    with pytest.raises(InputError, match="columns 'f1', which these rows lack"):
         trained.predict(nodes=other["nodes"].drop(columns="f1"), edges=other["edges"])
 
 
@@ -151,7 +151,7 @@ def test_an_explanation_finds_the_planted_neighbour_and_feature(settings, sparse
 @pytest.mark.parametrize("settings", [{"model": "linear"}, *MODELS], ids=str)
 def test_the_subgraph_that_is_explained_gives_the_whole_graphs_logits(tables, settings):
     trained = nodes.train(**tables, **settings, epochs=1, device="cpu")
-    model, (_, graph) = trained.model, trained._read(None, **tables)
+    model, (_, graph) = trained.network, trained._read(None, **tables)
     around = surroundings(graph, 7, model.hops, max_edges=10_000)
     assert len(around.nodes) < 300
     logits = _OnSubgraph(model, graph, around)(graph.x[around.nodes], None)
@@ -174,3 +174,15 @@ def test_a_sample_stands_for_the_neighbours_of_a_hub(model, monkeypatch):
     assert sampled.neighbors.id[0] == exact.neighbors.id[0] == 0
     assert sampled.features.effect[0] == pytest.approx(exact.features.effect[0], rel=0.1, abs=1e-3)
     assert sampled.neighbors.effect[0] == pytest.approx(exact.neighbors.effect[0], rel=0.1)
+
+
+def test_evaluate_tells_the_training_graph_from_another_with_the_same_ids(tables, files, run):
+    assert run(f"train --data {files} --epochs 30 --set model=gcn --out r")[0] == 0
+    assert "nodes scored: 60\n" in run(f"evaluate r --data {files}")[1]
+    renamed = dict(zip(tables["nodes"].id, np.roll(tables["nodes"].id, 1), strict=True))
+    other, model = {name: table.replace(renamed) for name, table in tables.items()}, nodes.load("r")
+    assert model.evaluate(**other)["micro_f1"] > 0.9
+    assert model.notes["nodes scored"] == 300
+    for labels, message in ((None, "has a label"), ("other", "Spell them alike")):
+        with pytest.raises(InputError, match=message):
+            model.evaluate(**tables | {"nodes": tables["nodes"].assign(label=labels)})

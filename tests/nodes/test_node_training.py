@@ -35,11 +35,11 @@ MODES = {
 def fixed_split(monkeypatch):
     """A stratified split would move with the labels that these tests change."""
     order = lambda labels, _: np.random.default_rng(0).permutation(len(labels))  # noqa: E731
-    monkeypatch.setattr("pyg_gnn.data.graph.classes.stratified_order", order)
+    monkeypatch.setattr("pyg_gnn.data.splits.stratified_order", order)
 
 
 def assert_same_weights(first, second):
-    assert_close(first.model.state_dict(), second.model.state_dict(), rtol=0, atol=0)
+    assert_close(first.network.state_dict(), second.network.state_dict(), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_two_ranks_take_the_steps_of_one_process(files, tmp_path):
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("Next:") == 1
     shared, alone = nodes.load(tmp_path / "run", device="cpu"), nodes.train(files, **settings)
-    assert_close(shared.model.state_dict(), alone.model.state_dict())
+    assert_close(shared.network.state_dict(), alone.network.state_dict())
     for name, metrics in alone.metrics["candidates"].items():
         assert shared.metrics["candidates"][name] == pytest.approx(metrics, abs=1e-5)
 

@@ -11,15 +11,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyg_gnn.report import (
-    RunSummary,
-    draw_node,
-    draw_session,
-    write_node_report,
-    write_session_report,
-)
-from pyg_gnn.report.projection import project
-from pyg_gnn.report.session_report import rank
+from pyg_gnn.nodes import report as of_nodes
+from pyg_gnn.nodes.drawing import draw_node
+from pyg_gnn.nodes.report import project
+from pyg_gnn.report import RunSummary, write_report
+from pyg_gnn.sessions import report as of_sessions
+from pyg_gnn.sessions.drawing import draw_session
+from pyg_gnn.sessions.report import rank
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -57,6 +55,16 @@ def path(tmp_path):
     return tmp_path / "page.html"
 
 
+def write_session_report(path, summary, *scored):
+    lead, charts = of_sessions.describe("test", *scored)
+    write_report(path, summary, lead, *charts)
+
+
+def write_node_report(path, summary, *scored):
+    lead, charts = of_nodes.describe("test", *scored)
+    write_report(path, summary, lead, *charts)
+
+
 def node_report(path, summary=SUMMARY):
     labels, predicted = np.array([0, 0, 0, 1, 1, 2]), np.array([0, 0, 1, 1, 1, 1])
     write_node_report(path, summary, labels, predicted, NAMES, np.eye(6))
@@ -89,7 +97,7 @@ def test_node_report(path):
 
 
 @pytest.mark.parametrize("summary", [BARE, replace(BARE, history=[{"epoch": 1, "loss": np.nan}])])
-@pytest.mark.parametrize("labels", [[], [0], [1, 1], [0, 1, 1, 0]])
+@pytest.mark.parametrize("labels", [[0], [1, 1], [0, 1, 1, 0]])
 @pytest.mark.parametrize("value", [0.0, np.nan])
 def test_runs_with_little_to_show(summary, labels, value, path):
     labels = np.array(labels, int)

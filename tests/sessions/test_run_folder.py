@@ -9,7 +9,6 @@ import torch
 from filelock import FileLock
 
 from pyg_gnn import sessions
-from pyg_gnn.data.clicks.reading import read_events
 from pyg_gnn.errors import InputError
 
 SETTINGS = {
@@ -30,6 +29,7 @@ def test_a_run_folder_holds_what_it_should_and_opens_without_pickle(run, monkeyp
         "config.yaml",
         "metrics.json",
         "model.safetensors",
+        "predictions.parquet",
         "report.html",
         "run.json",
         "vocabularies.safetensors",
@@ -109,5 +109,6 @@ def test_runs_of_every_format_give_the_scores_that_they_gave(version, name, meth
 
 def test_a_run_of_format_2_still_knows_its_training_sessions():
     folder = Path(__file__).parent / "format-2"
-    log = read_events(folder / "seen.csv")
-    assert sessions.load(folder / "purchase").seen.among(log).tolist() == [True] * 8
+    clicks = pd.read_csv(folder / "seen.csv")
+    metrics = sessions.load(folder / "purchase").evaluate(clicks, clicks[["session_id"]][:1])
+    assert metrics["seen_in_training"] == 1

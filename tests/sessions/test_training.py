@@ -91,7 +91,7 @@ def test_live_prefixes_end_before_the_first_buy():
     )
     assert parent.tolist() == [0, 0, 1, 1]
     assert np.diff(log.click_ptr).tolist() == [1, 2, 1, 2]
-    assert log.purchases.bought.tolist() == [True, True, False, False]
+    assert log.fields["bought"].tolist() == [True, True, False, False]
 
 
 def test_live_training_ignores_clicks_after_the_purchase_and_reports_by_clicks_seen(shop):

@@ -13,7 +13,7 @@ from pyg_gnn.errors import InputError
 from pyg_gnn.loaders import SessionLoader
 from pyg_gnn.models import TopKNet
 from pyg_gnn.ops import trace_backends, use_backend
-from pyg_gnn.training import Classification, evaluate, fit
+from pyg_gnn.training import Supervised, evaluate, fit
 
 
 class UsersNet(torch.nn.Module):
@@ -26,10 +26,11 @@ class UsersNet(torch.nn.Module):
         return out if batch is None else global_mean_pool(out, batch)
 
 
-class Scripted(Classification):
+class Scripted(Supervised):
     """Calls `on_step(n, loss)`, and takes each epoch's quality from a list."""
 
     def __init__(self, on_step=lambda _, loss: loss, qualities=None):
+        super().__init__()
         self.on_step, self.qualities, self.steps, self.weights = on_step, qualities, 0, []
 
     def loss(self, model, batch):

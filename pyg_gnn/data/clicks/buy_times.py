@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from pyg_gnn.data.clicks.log import ClickLog, Purchases, take_sessions
+from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.options import ReadOptions
@@ -19,16 +19,16 @@ _STRETCH = 40  # buyers in a row
 
 
 def covered_sessions(
-    time: np.ndarray, ptr: np.ndarray, purchases: Purchases, check: DataCheck
-) -> np.ndarray | None:
-    """[S] False where the buys begin late, end early or skip a day. None if they cover all."""
-    bought, first, last = purchases.bought, time[ptr[:-1]], time[ptr[1:] - 1]
+    time: np.ndarray, ptr: np.ndarray, purchases: dict[str, np.ndarray], check: DataCheck
+) -> np.ndarray:
+    """[S] False where the buys begin late, end early or skip a day."""
+    bought, first, last = purchases["bought"], time[ptr[:-1]], time[ptr[1:] - 1]
     if bought.sum() < _EXPECTED_BUYERS:
-        return None
+        return np.ones(len(bought), bool)
     # When each buyer was there. A buy's own time may be a date alone, or in another zone.
     moments = last[bought]
-    if purchases.first_time is not None:
-        moments = purchases.first_time[bought].clip(first[bought], moments)
+    if "first_buy_time" in purchases:
+        moments = purchases["first_buy_time"][bought].clip(first[bought], moments)
     moments = np.sort(moments)
     holes = np.flatnonzero(np.diff(moments) > _LONG_NIGHT_MS)
     edges = [(first.min() - 1, moments[0]), (moments[-1], last.max() + 1)]
@@ -47,34 +47,34 @@ def covered_sessions(
                 "so they are left out. To use them, export the buys for the whole period."
             )
     check.count("sessions left out as the buys do not cover them", (~covered).sum())
-    return None if covered.all() else covered
+    return covered
 
 
 def before_purchases(log: ClickLog, options: ReadOptions) -> ClickLog:
     """The log without the clicks at or after each session's first purchase, if that is known."""
-    if log.purchases is None or not log.purchases.bought.any():
+    if "bought" not in log.fields or not log.fields["bought"].any():
         return log
-    check, before = _check_clocks(log, log.purchases, options), log.purchases.clicks_before
+    check, before = _check_clocks(log, options), log.fields.get("clicks_before_buy")
     if before is None or before.sum() == len(log.item):
         return replace(log, check=log.check | check)
     check.count("clicks at or after a purchase left out", len(log.item) - before.sum())
     check.count(
         "buying sessions without a click before the purchase",
         (before == 0).sum(),
-        of=int(log.purchases.bought.sum()),
+        of=int(log.fields["bought"].sum()),
         meaning="Nothing is learned from them, and they get the shop's purchase rate as a score.",
     )
     kept, emptied = np.flatnonzero(before), log.session_ids.filter(before == 0)
     return replace(
-        take_sessions(log, kept, before[kept]),
+        log.take(kept, before[kept]),
         clickless_ids=pa.concat_arrays([emptied, log.clickless_ids]),
         check=log.check | check,
     )
 
 
-def _check_clocks(log: ClickLog, purchases: Purchases, options: ReadOptions) -> DataCheck:
+def _check_clocks(log: ClickLog, options: ReadOptions) -> DataCheck:
     """Refuse buys on another clock than the clicks', which would cut sessions in wrong places."""
-    if purchases.clicks_before is None:
+    if "clicks_before_buy" not in log.fields:
         untimed = log.time is None or are_rounded(log.time, HOUR_MS)
         lacking, role = ("clicks", "time") if untimed else ("buys", "buy_time")
         return DataCheck(
@@ -85,10 +85,10 @@ def _check_clocks(log: ClickLog, purchases: Purchases, options: ReadOptions) -> 
                 f"{role}=NAME."
             ]
         )
-    if log.time is None or purchases.first_time is None or options.buy_time_shift == 0:
+    if log.time is None or "first_buy_time" not in log.fields or options.buy_time_shift == 0:
         return DataCheck()
-    buyers = np.flatnonzero(purchases.bought)
-    bought_at = purchases.first_time[buyers]
+    buyers = np.flatnonzero(log.fields["bought"])
+    bought_at = log.fields["first_buy_time"][buyers]
     starts = log.time[log.click_ptr[buyers]]
     early = int((bought_at < starts).sum())
     # People pay within minutes of their last click.

@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_gnn.data.clicks.events import Events
-from pyg_gnn.data.clicks.log import NEVER, Purchases, spans
+from pyg_gnn.data.clicks.schema import NEVER
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import positions, positions_of_few
 from pyg_gnn.io.table import Table, mask, matches, quote, used_bytes
 from pyg_gnn.io.times import HOUR_MS, SECOND_MS, are_rounded, time_step
+from pyg_gnn.ops.spans import join_ranges
 
 GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([,.'\s]\d{3})+")
 _LIST_MARKS = r"""[][{}()'",;| ]+"""
@@ -20,8 +21,11 @@ _LIST_MARKS = r"""[][{}()'",;| ]+"""
 
 def match_buys(
     clicks: Events, ptr: np.ndarray, buys: Events, tables: tuple[Table, Table], check: DataCheck
-) -> Purchases:
-    """`clicks` are grouped by `ptr`. `tables` are those of the clicks and of the buys."""
+) -> dict[str, np.ndarray]:
+    """The schema's fields that the buys tell.
+
+    `clicks` are grouped by `ptr`. `tables` are those of the clicks and of the buys.
+    """
     _split_item_lists(buys, clicks.item_ids)
     sessions, one_table = len(clicks.session_ids), tables[0] is tables[1]
     position = positions_of_few(buys.session_ids, clicks.session_ids)
@@ -48,18 +52,19 @@ def match_buys(
         first_time = np.full(sessions, NEVER)
         np.minimum.at(first_time, session, buys.time)
     item_count, item_bought = _match_items(clicks, buys, session, bought, check)
-    return Purchases(
-        bought=bought,
-        first_time=first_time,
-        clicks_before=_clicks_before(clicks, ptr, buys, session, one_table),
-        item_count=item_count,
-        item_bought=item_bought,
-    )
+    fields = {
+        "bought": bought,
+        "item_bought": item_bought,
+        "item_count": item_count,
+        "first_buy_time": first_time,
+        "clicks_before_buy": _clicks_before(clicks, ptr, buys, session, one_table),
+    }
+    return {name: values for name, values in fields.items() if values is not None}
 
 
-def from_labels(clicks: Events, table: Table) -> Purchases:
+def from_labels(clicks: Events, table: Table) -> dict[str, np.ndarray]:
     bought = _session_labels(clicks, table)
-    return Purchases(bought=bought, item_count=np.zeros(len(bought), np.int32))
+    return {"bought": bought, "item_count": np.zeros(len(bought), np.int32)}
 
 
 def swapped(table: Table, buy_table: Table, evidence: str) -> InputError:
@@ -87,7 +92,7 @@ def _clicks_before(
         return before
     order = np.lexsort([*(theirs for _, theirs in reversed(known)), session])
     buyers, first = np.unique(session[order], return_index=True)
-    rows, offsets = spans(ptr[buyers], before[buyers])
+    rows, offsets = join_ranges(ptr[buyers], before[buyers])
     purchase = np.repeat(order[first], before[buyers])  # the first one of each row's session
     earlier = np.zeros(len(rows), bool)
     for ours, theirs in reversed(known):  # A key decides unless it ties.
@@ -141,7 +146,7 @@ def _split_item_lists(buys: Events, clicked: pa.LargeStringArray) -> None:
     from_lists = parts.filter(np.repeat(is_list, sizes[:-1]))
     if not len(from_lists) or (positions(from_lists, clicked) >= 0).mean() <= 0.5:
         return
-    entries, _ = spans((np.cumsum(sizes) - sizes)[buys.item], sizes[buys.item])
+    entries, _ = join_ranges((np.cumsum(sizes) - sizes)[buys.item], sizes[buys.item])
     buys.take(np.repeat(np.arange(len(buys)), sizes[buys.item]))
     encoded = parts.dictionary_encode()
     buys.item_ids = encoded.dictionary

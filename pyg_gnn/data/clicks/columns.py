@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import replace
 
+from pyg_gnn.data.clicks.schema import column_fields
+from pyg_gnn.data.splits import holds_split
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.roles import (
     NO_COLUMN,
-    chosen_column,
     describe_columns,
     find_columns,
     name_counter,
@@ -19,10 +19,23 @@ from pyg_gnn.io.roles import (
 from pyg_gnn.io.table import Table, quote
 from pyg_gnn.io.times import DATE, looks_like_dates, looks_like_times, on_same_day
 
-ROLES = (
-    *("session", "item", "time", "date", "elapsed", "step"),
-    *("category", "event", "bought", "price", "quantity"),
-)
+_ROLES = {
+    "session": "session_id session user_session session_key sess_id sid visit_id visit",
+    "item": "item_id product_id item product sku article_id sku_id item_sku product_sku "
+    "product_code item_code article aid asin",
+    "time": "timestamp event_time event_timestamp datetime ts time timestamp_ms ts_ms time_ms "
+    "timestamp_utc time_utc unix_time epoch click_time clicked_at buy_time purchase_time "
+    "purchased_at order_time occurred_at created_at event_date date",
+    "date": "event_date date day",
+    "elapsed": "timeframe elapsed_ms offset_ms time_offset_ms",
+    "step": "step hit_number event_index event_number sequence_number sequence seq click_order",
+    "event": "event_type event_name action_type interaction_type behavior_type event interaction "
+    "behavior behaviour activity_type action type",
+    "label": "label bought purchased is_purchase is_buy has_purchase purchase buy converted "
+    "conversion target y",
+}
+SIGNS_OF_BUYS = {"price": "price", "quantity": "quantity qty"}  # sought, but not read
+BUY_ROLES = ("buy_session", "buy_item", "buy_time")  # where the buys differ from the clicks
 KEY_PART = "session part "  # and a number: the roles of a compound key's further columns
 
 CLICK, PURCHASE, IGNORED, UNKNOWN = range(4)
@@ -45,6 +58,18 @@ LABELS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), 1) | dict.fromkeys
 )
 
 
+def roles() -> dict[str, str]:
+    """The usual names of every column that is sought, the schema's among them."""
+    return _ROLES | SIGNS_OF_BUYS | {name: f.usual_names for name, f in column_fields().items()}
+
+
+def options_for_buys(options: ReadOptions) -> ReadOptions:
+    """The buys follow the clicks' flags, but for `BUY_ROLES` and the columns of items."""
+    own = {role[4:]: column for role, column in options.columns.items() if role in BUY_ROLES}
+    of_items = {name: NO_COLUMN for name, f in column_fields().items() if f.level != "session"}
+    return options.replace(columns=options.columns | own | of_items)
+
+
 def event_meaning(name: str, options: ReadOptions) -> int | None:
     for kind, names in (
         (PURCHASE, options.purchase_events),
@@ -58,16 +83,16 @@ def event_meaning(name: str, options: ReadOptions) -> int | None:
 
 def click_columns(table: Table, options: ReadOptions, *, labelled: bool) -> dict[str, int]:
     """`labelled` says that a table of buys comes with it."""
-    found = _named_columns(table, options, optional=("bought", "event"))
+    found = _named_columns(table, options, optional=("label", "event", "split"))
     if not table.has_header:
         if not {"session", "item"} <= found.keys():
             _refuse_unnamed_extras(table, options)
         _place(table, found, options, ["session", "item", "category"])
     _go_by_values(table, found, options)
-    require(table, found, "session", "item")
+    require(table, found, _ROLES, "session", "item")
     if labelled:
-        found.pop("bought", None)
-    if "time" not in found and chosen_column("time", options) is None:
+        found.pop("label", None)
+    if "time" not in found and options.columns.get("time") is None:
         for column in _unclaimed_times(table, found):
             raise _ask_for_time(table, column, "time", "go by the order of the rows")
     return found
@@ -75,7 +100,7 @@ def click_columns(table: Table, options: ReadOptions, *, labelled: bool) -> dict
 
 def ask_for_finer_times(table: Table, found: dict[str, int], options: ReadOptions) -> None:
     """Refuse to go by dates alone while a column of another name has the times of those days."""
-    if "time" not in found or found.keys() & {"elapsed", "date"} or chosen_column("time", options):
+    if "time" not in found or found.keys() & {"elapsed", "date"} or options.columns.get("time"):
         return
     if not _are_dates_alone(dates := table.sample(found["time"])):
         return
@@ -90,25 +115,23 @@ def ask_for_finer_times(table: Table, found: dict[str, int], options: ReadOption
 
 def is_guessed(table: Table, found: dict[str, int], options: ReadOptions) -> bool:
     """Whether the column of events was taken for its values, against its name."""
-    if "event" not in found or not table.has_header or chosen_column("event", options):
+    if "event" not in found or not table.has_header or options.columns.get("event"):
         return False
-    return not name_counter(["event"], options)([table.columns[found["event"]]])
+    return not name_counter({"event": _ROLES["event"]}, options)([table.columns[found["event"]]])
 
 
 def buy_columns(table: Table, options: ReadOptions) -> dict[str, int]:
-    own = {r[4:]: column for r, column in options.columns.items() if r.startswith("buy_")}
-    shared = {r: column for r, column in options.columns.items() if r != "category"}
-    options = replace(options, columns=shared | own)
-    found = _named_columns(table, options, optional=set(ROLES) - own.keys())
-    found.pop("category", None)
+    """`options` are `options_for_buys`."""
+    optional = [role for role in roles() if f"buy_{role}" not in options.columns]
+    found = _named_columns(table, options, optional)
     if not table.has_header:
-        pair = len(table.columns) == 2 and "bought" not in found and 1 not in found.values()
+        pair = len(table.columns) == 2 and "label" not in found and 1 not in found.values()
         if pair and all(value.lower() in LABELS for value in table.sample(1)):
-            found["bought"] = 1
+            found["label"] = 1
         _place(table, found, options, ["session", "item"])
     _go_by_values(table, found, options)
-    require(table, found, "session")
-    if "time" not in found and chosen_column("time", options) != NO_COLUMN:
+    require(table, found, _ROLES, "session")
+    if "time" not in found and options.columns.get("time") != NO_COLUMN:
         # Whatever its name, an only column of times is tried: it must fit the clicks' times.
         candidates = _unclaimed_times(table, found)
         if len(candidates) > 1:
@@ -122,8 +145,8 @@ def _named_columns(table: Table, options: ReadOptions, optional: Collection[str]
     key = options.columns.get("session", "")
     names = [key] if "+" not in key or key in table.columns else key.split("+")
     if len(names) > 1:
-        options = replace(options, columns=options.columns | {"session": names[0]})
-    found = find_columns(table, ROLES, options, optional=optional)
+        options = options.replace(columns=options.columns | {"session": names[0]})
+    found = find_columns(table, roles(), options, optional=optional)
     for number, name in enumerate(names[1:], 2):
         if (position := position_of(table, name)) is None:
             raise InputError(
@@ -138,7 +161,7 @@ def _place(table: Table, found: dict[str, int], options: ReadOptions, rest: list
     """Without a header, times and events are known by their values, and the `rest` by order."""
 
     def is_open(role: str) -> bool:
-        return role not in found and chosen_column(role, options) != NO_COLUMN
+        return role not in found and options.columns.get(role) != NO_COLUMN
 
     free = []
     for column in range(len(table.columns)):
@@ -158,13 +181,16 @@ def _place(table: Table, found: dict[str, int], options: ReadOptions, rest: list
 
 def _go_by_values(table: Table, found: dict[str, int], options: ReadOptions) -> None:
     """Names such as `type`, `label` and `date` are common: their values must fit as well."""
-    if chosen_column("event", options) is None:
+    if options.columns.get("event") is None:
         _find_events(table, found, options)
     _drop_needless_order(table, found, options)
-    if "bought" in found and chosen_column("bought", options) is None:
-        sample = table.sample(found["bought"])
+    if "label" in found and options.columns.get("label") is None:
+        sample = table.sample(found["label"])
         if "item" in found and not any(value.lower() in LABELS for value in sample):
-            del found["bought"]
+            del found["label"]
+    guessed = "split" in found and "split" not in options.columns
+    if guessed and not holds_split(table.sample(found["split"])):
+        del found["split"]
     if "date" in found:
         clock = table.sample(found["time"])[:1] if "time" in found else []
         if not (clock and re.match(r"\d\d?:\d\d", clock[0])):
@@ -195,11 +221,11 @@ def _drop_needless_order(table: Table, found: dict[str, int], options: ReadOptio
         # It is filled in, and tells a session's rows apart, even if they all come twice.
         orders = 2 * len(set(zip(sessions, sample, strict=False))) >= len(sessions)
         fits = numbers and orders and len(sample) >= len(sessions)
-        if not fits and chosen_column(role, options) is None:
+        if not fits and options.columns.get(role) is None:
             del found[role]
     if "elapsed" in found and "time" not in found:
         found["step"] = found.pop("elapsed")  # Without a date, it tells only the order.
-    by_name = "elapsed" in found and chosen_column("elapsed", options) is None
+    by_name = "elapsed" in found and options.columns.get("elapsed") is None
     if by_name and not _are_dates_alone(table.sample(found["time"])):
         del found["elapsed"]
 

@@ -1,27 +1,27 @@
-"""From a log's own ids to the rows of a trained model."""
+"""From a log's own ids and numbers to those that a trained model knows."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from pyg_gnn.data.clicks.log import ClickLog
-from pyg_gnn.datasets import SessionDataset
+from pyg_gnn.data.clicks.schema import FIELDS, batch_names
+from pyg_gnn.data.features.columns import Columns
+from pyg_gnn.data.features.encoder import FeatureEncoder
+from pyg_gnn.io.ids import NO_IDS
 from pyg_gnn.storage.tensors import Tensors, pack_text, unpack_text
 
-
-class Rows(NamedTuple):
-    """The model's row for each value of a log's `x`, and of its `category`."""
-
-    items: np.ndarray
-    categories: np.ndarray
+Lookups = dict[
+    str, np.ndarray
+]  # for each id field, the model's row for each code in a log's graphs
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class IdVocabulary:
     """Ids by falling frequency, from row one. Row zero stands for all that are unknown."""
 
     ids: pa.LargeStringArray
@@ -49,38 +49,61 @@ class Vocabulary:
 
 
 @dataclass(frozen=True)
-class Encoder:
-    items: Vocabulary
-    categories: Vocabulary
+class SessionEncoder:
+    """A vocabulary for each id field that batches have, and a scaler for each number field."""
+
+    vocabularies: dict[str, IdVocabulary]
+    scalers: dict[str, FeatureEncoder]
 
     @classmethod
-    def fit(cls, train: SessionDataset) -> Self:
-        log, counted = train.click_log, train.node_mask
-        items, categories = (
-            train.fields[name].numpy().ravel()[counted] for name in ("x", "category")
-        )
-        return cls(
-            Vocabulary.fit(log.item_ids, np.bincount(items)),
-            Vocabulary.fit(log.category_ids, np.bincount(categories)[1:]),
-        )
+    def fit(cls, log: ClickLog, training_values: Callable[[str], np.ndarray]) -> Self:
+        """`training_values` gives those of a field in the graphs of the training sessions."""
+        vocabularies, scalers = {}, {}
+        for name, shown in batch_names().items():
+            if FIELDS[name].kind == "id":
+                counts = np.bincount(training_values(shown).ravel())[_first_code(name) :]
+                vocabularies[name] = IdVocabulary.fit(log.ids.get(name, NO_IDS), counts)
+            elif FIELDS[name].kind == "number" and name in log.fields:
+                values = training_values(shown)
+                scalers[name] = FeatureEncoder.fit(_alone(values), np.arange(len(values)))
+        return cls(vocabularies, scalers)
 
-    def rows(self, log: ClickLog) -> Rows:
-        categories = [0, *self.categories.rows(log.category_ids)]
-        return Rows(
-            np.array(self.items.rows(log.item_ids), np.int32), np.array(categories, np.int32)
-        )
+    def lookups(self, log: ClickLog) -> Lookups:
+        return {
+            name: np.array([0] * _first_code(name) + known.rows(log.ids.get(name, NO_IDS)), "i4")
+            for name, known in self.vocabularies.items()
+        }
 
-    def encode(self, dataset: SessionDataset) -> SessionDataset:
-        """Unknown items share a row, but stay separate nodes."""
-        rows = self.rows(dataset.click_log)
-        return dataset.with_fields(
-            x=torch.from_numpy(rows.items[dataset.fields["x"].numpy()]),
-            category=torch.from_numpy(rows.categories[dataset.fields["category"].numpy()]),
-        )
+    def encode(self, graphs: Mapping[str, np.ndarray], lookups: Lookups) -> dict[str, np.ndarray]:
+        """The id and number fields of `graphs`. Unknown items share a row, but stay two nodes."""
+        encoded = {}
+        for name, shown in batch_names().items():
+            if name in lookups:
+                encoded[shown] = lookups[name][graphs[shown]]
+            elif name in self.scalers:
+                encoded[shown] = np.asarray(self.scalers[name].encode(_alone(graphs[shown])))[:, 0]
+            elif FIELDS[name].kind:  # Training did not have this column.
+                encoded[shown] = np.zeros_like(graphs[shown])
+        return encoded
 
     def pack(self) -> Tensors:
-        return pack_text("items", self.items.ids) | pack_text("categories", self.categories.ids)
+        parts = [pack_text(name, known.ids) for name, known in self.vocabularies.items()]
+        parts += [scaler.pack(name) for name, scaler in self.scalers.items()]
+        return {key: tensor for part in parts for key, tensor in part.items()}
 
     @classmethod
     def unpack(cls, tensors: Tensors) -> Self:
-        return cls(*(Vocabulary(unpack_text(name, tensors)) for name in ("items", "categories")))
+        kinds = {name: f.kind for name, f in FIELDS.items() if f"{name}.bytes" in tensors}
+        return cls(
+            {n: IdVocabulary(unpack_text(n, tensors)) for n in kinds if kinds[n] == "id"},
+            {n: FeatureEncoder.unpack(n, tensors) for n in kinds if kinds[n] == "number"},
+        )
+
+
+def _first_code(name: str) -> int:
+    """A node always has an item. In the other id fields of a graph, zero is a missing value."""
+    return 0 if name == "item" else 1
+
+
+def _alone(values: np.ndarray) -> Columns:
+    return Columns(ids=pa.nulls(len(values)), numbers=values[:, None])

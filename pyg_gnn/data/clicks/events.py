@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +14,12 @@ from pyg_gnn.data.clicks.columns import (
     IGNORED,
     KEY_PART,
     LABELS,
-    PURCHASE,
+    SIGNS_OF_BUYS,
     UNKNOWN,
     event_meaning,
 )
+from pyg_gnn.data.clicks.schema import column_fields
+from pyg_gnn.data.features.parsing import required_numbers
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import (
     NO_IDS,
@@ -33,8 +36,7 @@ from pyg_gnn.io.times import INVALID, TimeColumn
 
 UNKNOWN_LABEL = "is not a label. Write 1 or 0, or pass --column label=none to leave the column out."
 _MOST_NAMES = 100  # of unknown events; a column with more holds something else
-_ID_ROLES = ("session", "item", "category")
-_PER_ROW = (*_ID_ROLES, "time", "elapsed", "step", "label", "position")
+_PER_ROW = ("session", "item", "time", "elapsed", "step", "label", "position")
 
 
 @dataclass(kw_only=True, slots=True)
@@ -45,8 +47,8 @@ class Events:
     session: np.ndarray  # [N]
     item_ids: pa.LargeStringArray
     item: np.ndarray  # [N]
-    category_ids: pa.LargeStringArray
-    category: np.ndarray  # [N]
+    fields: dict[str, np.ndarray]  # [N] each: the schema's further columns
+    ids: dict[str, pa.LargeStringArray]  # of those fields that hold codes
     time: np.ndarray | None  # [N] INVALID for an empty cell
     elapsed: np.ndarray | None  # [N] milliseconds since the session began
     step: np.ndarray | None  # [N] orders the rows of a session that have the same time
@@ -66,16 +68,18 @@ class Events:
         for name in _PER_ROW:
             if (column := getattr(self, name)) is not None:
                 setattr(self, name, column.take(rows))
+        self.fields = {name: column.take(rows) for name, column in self.fields.items()}
 
     def drop(self, rows: np.ndarray) -> None:
         """Remove the rows in a mask, and the ids that only they had."""
         if not rows.any():
             return
         self.take(~rows)
-        for role in _ID_ROLES:
-            ids, codes = compact(getattr(self, f"{role}_ids"), getattr(self, role))
-            setattr(self, f"{role}_ids", ids)
-            setattr(self, role, codes)
+        self.session_ids, self.session = compact(self.session_ids, self.session)
+        self.item_ids, self.item = compact(self.item_ids, self.item)
+        pairs = {name: compact(ids, self.fields[name]) for name, ids in self.ids.items()}
+        self.ids = {name: ids for name, (ids, _) in pairs.items()}
+        self.fields = self.fields | {name: codes for name, (_, codes) in pairs.items()}
 
 
 @dataclass
@@ -112,7 +116,8 @@ def read_rows(
     unknown: UnknownEvents,
 ) -> list[Events]:
     """The events of each of `kinds`. Without a column of event types, all are of the first."""
-    columns = {role: c for role, c in columns.items() if role not in ("price", "quantity")}
+    unread = SIGNS_OF_BUYS.keys() - column_fields().keys()
+    columns = {role: column for role, column in columns.items() if role not in unread}
     kinds = kinds if "event" in columns else kinds[:1]
     collectors = {kind: _Collector(columns, kind, options) for kind in kinds}
     distinct, done = list(dict.fromkeys(columns.values())), 0  # a key's part may be the date too
@@ -143,26 +148,23 @@ def read_rows(
 
 class _Collector:
     def __init__(self, columns: dict[str, int], kind: int, options: ReadOptions) -> None:
-        timing = {"time", "date", "elapsed"}
-        self.roles = (
-            columns.keys()
-            & {
-                CLICK: {*_ID_ROLES, *timing, "step", "bought"},
-                PURCHASE: {"session", "item", *timing, "step", "bought"},
-                IGNORED: {
-                    "session",
-                    *(timing if options.session_gap else ()),
-                },  # just who was there
-            }[kind]
-        )
+        timing, further = {"time", "date", "elapsed"}, column_fields()
+        if kind == IGNORED:  # These only show who was there.
+            wanted = {"session", *(timing if options.session_gap else ())}
+        else:
+            wanted = {"session", "item", *timing, "step", "label"}
+            wanted |= {n for n, f in further.items() if kind == CLICK or f.level == "session"}
+        self.roles = columns.keys() & wanted
         self.positions = [np.zeros(0, np.int64)] if "event" in columns else []
-        self._ids = {role: IdColumn() for role in _ID_ROLES if role in self.roles}
+        id_roles = ["session", "item", *(n for n, f in further.items() if f.kind == "id")]
+        self._ids = {role: IdColumn() for role in id_roles if role in self.roles}
         self._times = TimeColumn(options) if "time" in self.roles else None
         self._ordered = kind != IGNORED
         self._timed: list[np.ndarray] = []  # which rows have a time
-        self._numbers = {
-            role: [np.zeros(0, np.int8)] for role in self.roles & {"elapsed", "step", "bought"}
-        }
+        self._parsers: dict[str, Callable[[Cells], np.ndarray]] = {
+            n: partial(required_numbers, options=options) for n in further if n not in id_roles
+        } | {"elapsed": _counters, "step": _counters, "label": _labels}
+        self._numbers = {role: [np.zeros(0, np.int8)] for role in self.roles & self._parsers.keys()}
 
     def add(self, cells: dict[str, Cells]) -> None:
         for role, column in self._ids.items():
@@ -173,7 +175,7 @@ class _Collector:
             if timed.any():
                 self._times.add(times.where(timed))
         for role, chunks in self._numbers.items():
-            chunks.append(_labels(cells[role]) if role == "bought" else _counters(cells[role]))
+            chunks.append(self._parsers[role](cells[role]))
 
     def finish(self) -> Events:
         time = None if self._times is None else self._times.finish()
@@ -182,23 +184,20 @@ class _Collector:
             time = np.full(len(timed), INVALID)
             time[timed] = found
         coded = {role: column.finish(ordered=self._ordered) for role, column in self._ids.items()}
-        session_ids, session = coded["session"]
-        (item_ids, item), (category_ids, category) = (
-            coded.get(role) or (NO_IDS, np.full(len(session), -1, np.int32))
-            for role in ("item", "category")
-        )
+        session_ids, session = coded.pop("session")
+        item_ids, item = coded.pop("item", (NO_IDS, np.full(len(session), -1, np.int32)))
         numbers = {role: np.concatenate(chunks) for role, chunks in self._numbers.items()}
         return Events(
             session_ids=session_ids,
             session=session,
             item_ids=item_ids,
             item=item,
-            category_ids=category_ids,
-            category=category,
             time=time,
-            elapsed=numbers.get("elapsed"),
-            step=numbers.get("step"),
-            label=numbers.get("bought"),
+            elapsed=numbers.pop("elapsed", None),
+            step=numbers.pop("step", None),
+            label=numbers.pop("label", None),
+            fields=numbers | {name: codes for name, (_, codes) in coded.items()},
+            ids={name: ids for name, (ids, _) in coded.items()},
             position=np.concatenate(self.positions) if self.positions else None,
             integer_types={role: column.integer_type for role, column in self._ids.items()},
         )

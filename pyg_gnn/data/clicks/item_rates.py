@@ -1,10 +1,11 @@
 """How popular each item is and how often it is bought, counted on training sessions only."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gnn.datasets.session_dataset import SessionDataset
 from pyg_gnn.ops.cpu.launch import serial
 
 FOLDS = 5  # a training session's `fold` is below this; every other session's equals it
@@ -19,15 +20,15 @@ def assign_folds(num_sessions: int, train: np.ndarray) -> Tensor:
     return fold
 
 
-def item_rates(dataset: SessionDataset, num_items: int) -> Tensor:
+def item_rates(graphs: Mapping[str, Tensor], node_ptr: Tensor, num_items: int) -> Tensor:
     """[FOLDS + 1, items, RATES] logs: table `f` counts the training sessions outside fold `f`.
 
     A rate is relative to the shop's, so an item that was never seen gets zeros.
     """
-    fields = {name: array.numpy() for name, array in dataset.fields.items()}
+    fields = {name: array.numpy() for name, array in graphs.items()}
     counts = np.zeros((FOLDS + 1, num_items, 3), np.int32)
     bought = fields.get("bought", np.zeros(0, bool))
-    _count(dataset.node_ptr.numpy(), fields["fold"], fields["y"], fields["x"], bought, counts)
+    _count(node_ptr.numpy(), fields["fold"], fields["y"], fields["x"], bought, counts)
     tables, overall = torch.empty(FOLDS + 1, num_items, len(RATES)), counts.sum(0)
     for fold in range(FOLDS + 1):
         seen, buying, bought = torch.from_numpy(overall - counts[fold]).float().T

@@ -1,32 +1,19 @@
 """A shop's log as flat arrays. S is the number of sessions and C the number of clicks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import pairwise
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+import torch
 
+from pyg_gnn.data.clicks.schema import FIELDS
 from pyg_gnn.data_check import DataCheck
-
-
-@dataclass(frozen=True, kw_only=True)
-class Purchases:
-    """What the sessions of a `ClickLog` bought."""
-
-    bought: NDArray[np.bool_]  # [S]
-    # [S] UTC epoch ms of the first buy, NEVER without one. None if the buys have no times.
-    first_time: NDArray[np.int64] | None = None
-    # [S] how many of the clicks came before the first buy: all, without one. None if nothing tells.
-    clicks_before: NDArray[np.int32] | None = None
-    # [S] whether the buys cover the session's time, so that `bought` is known. None if all are.
-    covered: NDArray[np.bool_] | None = None
-    item_count: NDArray[np.int32]  # [S] distinct items bought, whether clicked or not
-    # [C] whether the click's item was bought in its session. None if labels are per session.
-    item_bought: NDArray[np.bool_] | None = None
-
-
-NEVER = np.iinfo(np.int64).max
+from pyg_gnn.ops.spans import join_ranges
+from pyg_gnn.progress import progress
+from pyg_gnn.storage.tensors import Meta, Tensors, pack_text, unpack_text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,54 +25,77 @@ class ClickLog:
     """
 
     session_ids: pa.LargeStringArray  # [S]
-    item_ids: pa.LargeStringArray  # the items that were clicked
-    category_ids: pa.LargeStringArray
     clickless_ids: pa.LargeStringArray  # further sessions, which have only other kinds of event
-    click_ptr: NDArray[np.int64]  # [S + 1] session s has the clicks click_ptr[s]:click_ptr[s + 1]
-    item: NDArray[np.int32]  # [C] position in item_ids
-    category: NDArray[np.int32]  # [C] position in category_ids, -1 for none
-    time: NDArray[np.int64] | None  # [C] UTC epoch ms
-    purchases: Purchases | None  # None if the log does not say who bought
+    click_ptr: np.ndarray  # [S + 1] session s has the clicks click_ptr[s]:click_ptr[s + 1]
+    fields: dict[str, np.ndarray]  # [S] or [C] each: those of the schema that the log has
+    ids: dict[str, pa.LargeStringArray]  # An "id" field holds positions in these, or -1.
     check: DataCheck
-    has_category_column: bool = False
     session_type: str | None = None  # these two are for `as_given`
     item_type: str | None = None
 
+    @property
+    def item(self) -> np.ndarray:
+        return self.fields["item"]
 
-PER_CLICK = ("item", "category", "time")
+    @property
+    def item_ids(self) -> pa.LargeStringArray:
+        return self.ids["item"]
 
+    @property
+    def time(self) -> np.ndarray | None:
+        return self.fields.get("time")
 
-def spans(start: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The ranges `start[i]:start[i] + size[i]` joined, and the offsets of each in the result."""
-    ptr = np.concatenate([[0], np.cumsum(size, dtype=np.int64)])
-    return np.arange(ptr[-1]) + np.repeat(start - ptr[:-1], size), ptr
+    def column(self, name: str) -> np.ndarray:
+        """A field, with every value missing if the log lacks it."""
+        size = len(self.session_ids if FIELDS[name].level == "session" else self.item)
+        return self.fields[name] if name in self.fields else np.full(size, FIELDS[name].missing)
 
+    def with_fields(self, **fields: np.ndarray) -> Self:
+        return replace(self, fields=self.fields | fields)
 
-def take_sessions(
-    log: ClickLog, sessions: np.ndarray, clicks: np.ndarray | None = None
-) -> ClickLog:
-    """The log of `sessions` (positions, which may repeat), each cut to its first `clicks`."""
-    start = log.click_ptr[sessions]
-    rows, ptr = spans(start, log.click_ptr[sessions + 1] - start if clicks is None else clicks)
-    return take_clicks(log, sessions, rows, ptr)
+    def take(self, sessions: np.ndarray, clicks: np.ndarray | None = None) -> Self:
+        """The log of `sessions` (positions, which may repeat), each cut to its first `clicks`."""
+        start = self.click_ptr[sessions]
+        sizes = self.click_ptr[sessions + 1] - start if clicks is None else clicks
+        return self.take_clicks(sessions, *join_ranges(start, sizes))
 
-
-def take_clicks(log: ClickLog, sessions: np.ndarray, rows: np.ndarray, ptr: np.ndarray) -> ClickLog:
-    """A log whose session `i` is `sessions[i]` with the clicks `rows[ptr[i]:ptr[i + 1]]`."""
-    purchases = log.purchases and Purchases(
-        **{
-            name: _take(array, rows if name == "item_bought" else sessions)
-            for name, array in vars(log.purchases).items()
+    def take_clicks(self, sessions: np.ndarray, rows: np.ndarray, ptr: np.ndarray) -> Self:
+        """A log whose session `i` is `sessions[i]` with the clicks `rows[ptr[i]:ptr[i + 1]]`."""
+        fields = {
+            name: values[sessions if FIELDS[name].level == "session" else rows]
+            for name, values in self.fields.items()
         }
-    )
-    return replace(
-        log,
-        session_ids=log.session_ids.take(sessions),
-        click_ptr=ptr,
-        purchases=purchases,
-        **{name: _take(getattr(log, name), rows) for name in PER_CLICK},
-    )
+        ids = self.session_ids.take(sessions)
+        return replace(self, session_ids=ids, click_ptr=ptr, fields=fields)
 
+    def chunks(self, clicks: int) -> Iterator[Self]:
+        """The log in order, in parts of whole sessions and about that many `clicks`."""
+        if len(self.item) <= clicks:
+            yield self
+            return
+        cuts = np.searchsorted(self.click_ptr, np.arange(0, len(self.item), clicks))
+        cuts = np.unique(np.append(cuts, len(self.session_ids)))
+        for first, last in progress(list(pairwise(cuts)), description="Scoring"):
+            yield self.take(np.arange(first, last))
 
-def _take(array: np.ndarray | None, index: np.ndarray) -> Any:
-    return None if array is None else array[index]
+    def pack(self) -> tuple[Tensors, Meta]:
+        arrays = self.fields | {"ptr": self.click_ptr}
+        tensors = {f"log.{name}": torch.from_numpy(array) for name, array in arrays.items()}
+        texts = self.ids | {"session": self.session_ids, "clickless": self.clickless_ids}
+        for name, ids in texts.items():
+            tensors |= pack_text(f"ids.{name}", ids)
+        meta = {"fields": list(self.fields), "ids": list(self.ids), "check": vars(self.check)}
+        return tensors, meta | {"session_type": self.session_type, "item_type": self.item_type}
+
+    @classmethod
+    def unpack(cls, tensors: Tensors, meta: Meta) -> Self:
+        return cls(
+            session_ids=unpack_text("ids.session", tensors),
+            clickless_ids=unpack_text("ids.clickless", tensors),
+            click_ptr=tensors["log.ptr"].numpy(),
+            fields={name: tensors[f"log.{name}"].numpy() for name in meta["fields"]},
+            ids={name: unpack_text(f"ids.{name}", tensors) for name in meta["ids"]},
+            check=DataCheck(**meta["check"]),
+            session_type=meta["session_type"],
+            item_type=meta["item_type"],
+        )

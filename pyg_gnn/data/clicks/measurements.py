@@ -67,12 +67,13 @@ def measure(
     features = np.empty((node_ptr[-1], len(Node)), np.float16)
     context = np.empty((sessions, len(Context)), np.float16)
     time = np.empty(0, np.int64) if log.time is None else log.time
-    tally = np.zeros(len(log.category_ids) + 1, np.int32)
+    tally = np.zeros(len(log.ids.get("category", ())) + 1, np.int32)
+    click_category = log.column("category")
     for first in range(0, sessions, _CHUNK):
         ptr, nodes = log.click_ptr[first : first + _CHUNK + 1], node_ptr[first : first + _CHUNK + 1]
         rows = np.zeros((nodes[-1] - nodes[0], len(Node)), np.float32)
         whole = np.zeros((len(ptr) - 1, len(Context)), np.float32)
-        _fill(ptr, nodes, node, log.category, category, time, tally, rows, whole)
+        _fill(ptr, nodes, node, click_category, category, time, tally, rows, whole)
         for logs in (rows[:, : Node.CLICK_SHARE], whole[:, : Context.MEAN_LOG_DWELL]):
             np.log1p(logs, out=logs)
         # torch converts to float16 several times faster than NumPy.

@@ -1,16 +1,12 @@
 """The beginnings of sessions, on which a live model is trained and measured."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from pyg_gnn.data.clicks.log import ClickLog, spans, take_sessions
+from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.splits import own_generator
-from pyg_gnn.datasets import SessionDataset
-from pyg_gnn.loaders import SessionLoader
+from pyg_gnn.ops.spans import join_ranges
 
 # 1, 2, 3, 4, 5, 6, 8, 10, 13, ...: the same for every session, so that a prefix's length says
 # nothing of what follows it, and sparse, so that a long session's prefixes cost linear time.
@@ -29,29 +25,8 @@ def prefixes_of(
     """Those of `sessions`. Shorter ones than `min_clicks` would give away that more is to come."""
     lengths = np.union1d(PREFIX_LENGTHS[min_clicks <= PREFIX_LENGTHS], [min_clicks])
     count = np.searchsorted(lengths, np.diff(log.click_ptr)[sessions], side="right")
-    parent, clicks = np.repeat(sessions, count), lengths[spans(0 * count, count)[0]]
+    parent, clicks = np.repeat(sessions, count), lengths[join_ranges(0 * count, count)[0]]
     if len(parent) > (limit := max(ALL_PREFIXES, len(sessions))):
         kept = own_generator(seed, "prefixes").random(len(parent)) < limit / len(parent)
         parent, clicks = parent[kept], clicks[kept]
-    return Prefixes(take_sessions(log, parent, clicks), parent)
-
-
-class PrefixLoader(SessionLoader):
-    """Each epoch is a new draw of prefixes, no larger than the whole `sessions` would be.
-
-    All prefixes are equally likely. Drawing one from each session would favour the last clicks
-    of short sessions, and the scores would no longer be chances.
-    """
-
-    def __init__(self, prefixes: SessionDataset, sessions: SessionDataset, batch_size: int) -> None:
-        super().__init__(prefixes, batch_size, shuffle=True)
-        ours, theirs = (
-            np.diff(part.node_ptr.numpy())[part.positions] for part in (prefixes, sessions)
-        )
-        self.epoch_size = max(min(len(ours), len(theirs), int(theirs.sum() / ours.mean())), 1)
-
-    def plan(self) -> Sequence[Tensor]:
-        return self.index[torch.randperm(len(self.index))[: self.epoch_size]].split(self.batch_size)
-
-    def __len__(self) -> int:
-        return -(-self.epoch_size // self.batch_size)
+    return Prefixes(log.take(parent, clicks), parent)

@@ -1,7 +1,6 @@
 """Tables of clicks and buys to a `ClickLog`."""
 
 from contextlib import nullcontext
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,20 +9,23 @@ from pyg_gnn.data.clicks import incomplete, sessions
 from pyg_gnn.data.clicks.buy_times import covered_sessions
 from pyg_gnn.data.clicks.buys import from_labels, match_buys, swapped
 from pyg_gnn.data.clicks.columns import (
+    BUY_ROLES,
     CLICK,
     IGNORED,
     PURCHASE,
-    ROLES,
     ask_for_finer_times,
     buy_columns,
     click_columns,
     is_guessed,
+    options_for_buys,
+    roles,
 )
 from pyg_gnn.data.clicks.events import Events, UnknownEvents, read_rows
 from pyg_gnn.data.clicks.log import ClickLog
+from pyg_gnn.data.clicks.schema import FIELDS
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.ids import NO_IDS, common_type, positions_of_few
+from pyg_gnn.io.ids import NO_IDS, common_type, positions, positions_of_few
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.sources import open_table
 from pyg_gnn.io.table import Table, matches, quote
@@ -42,17 +44,18 @@ def read_events(
     """Read a shop's log.
 
     Purchases come from `buys` if it is given, else from the purchase events among `clicks`, else
-    from a label column there. A log with none of these has `purchases=None`. One that is read for
+    from a label column there. A log with none of these has no field `bought`. One that is read for
     `scoring` need have no clicks, and its purchases need not cover it.
     """
-    table = open_table(clicks, "clicks", ROLES, options)
+    options.require_known(("clicks", "buys"), [*roles(), *BUY_ROLES])
+    table = open_table(clicks, "clicks", roles(), options)
     columns = click_columns(table, options, labelled=buys is not None)
     if not (scoring or options.rounded_times):  # A trained model goes on with what it had.
         ask_for_finer_times(table, columns, options)
     buy_table, columns_of_buys, unknown = table, columns, UnknownEvents()
     if buys is not None:
-        buy_table = open_table(buys, "buys", ROLES, options)
-        columns_of_buys = buy_columns(buy_table, options)
+        buy_table = open_table(buys, "buys", roles(), buy_options := options_for_buys(options))
+        columns_of_buys = buy_columns(buy_table, buy_options)
         _refuse_swapped(table, columns, buy_table, columns_of_buys)
     # `others` are the purchases and the ignored events, if the table has several kinds.
     clicked, *others = read_rows(table, columns, options, (CLICK, PURCHASE, IGNORED), unknown)
@@ -86,19 +89,31 @@ def read_events(
             incomplete.drop_sessionless(events, options)
     _align_times(clicked, others, bought, options, check)
 
-    purchases = None
     # A ticking thread would cost more than the work on a few sessions.
     with working("Grouping the clicks") if len(clicked) > 100_000 else nullcontext():
         ptr = sessions.group_by_session(clicked, table, options, check)
         _refuse_item_lists(clicked, table)
+        fields = {"item": clicked.item} | ({} if clicked.time is None else {"time": clicked.time})
+        fields |= _further_fields(clicked, table)
+        ids = clicked.ids | {"item": clicked.item_ids}
         if bought is not None:
             labelled = bought.label is not None and not bought.label.all()
-            purchases = match_buys(clicked, ptr, bought, (table, buy_table), check)
+            if labelled:  # Such a table lists all sessions, so its other columns say no more.
+                place = positions(clicked.session_ids, bought.session_ids)
+                fields = {
+                    n: v[place] for n, v in _further_fields(bought, buy_table).items()
+                } | fields
+                ids = bought.ids | ids
+            elif "split" in bought.fields.keys() - fields.keys():
+                raise InputError(
+                    f"{buy_table.name} has a split column, but lists only sessions that bought. "
+                    "Put the column in the clicks, or pass --column split=none."
+                )
+            fields |= match_buys(clicked, ptr, bought, (table, buy_table), check)
             if clicked.time is not None and not (scoring or labelled):
-                covered = covered_sessions(clicked.time, ptr, purchases, check)
-                purchases = replace(purchases, covered=covered)
+                fields["covered"] = covered_sessions(clicked.time, ptr, fields, check)
         elif clicked.label is not None:
-            purchases = from_labels(clicked, table)
+            fields |= from_labels(clicked, table)
     clickless = _not_among([events.session_ids for events in others], clicked.session_ids)
     check.count("sessions without a click on an item", len(clickless))
     id_types = (
@@ -106,19 +121,31 @@ def read_events(
     )
     return ClickLog(
         session_ids=clicked.session_ids,
-        item_ids=clicked.item_ids,
-        category_ids=clicked.category_ids,
         clickless_ids=clickless,
         click_ptr=ptr,
-        item=clicked.item,
-        category=clicked.category,
-        time=clicked.time,
-        purchases=purchases,
+        fields=fields,
+        ids=ids,
         check=check,
-        has_category_column="category" in columns,
         session_type=common_type(*id_types),
         item_type=clicked.integer_types["item"],
     )
+
+
+def _further_fields(events: Events, table: Table) -> dict[str, np.ndarray]:
+    """The schema's further columns, each with a value for every row or for every session."""
+    fields = dict(events.fields)
+    for name, values in events.fields.items():
+        if (field := FIELDS[name]).level == "session":
+            filled = (values != field.missing) & (values == values)  # NaN differs from itself.
+            session, values = events.session[filled], values[filled]
+            fields[name] = np.full(len(events.session_ids), field.missing)
+            fields[name][session] = values
+            if (differs := fields[name][session] != values).any():
+                raise InputError(
+                    f"{table.name}: the session {quote(events.session_ids[session[differs][0]])} "
+                    f"has more than one {name}. Give it one, or pass --column {name}=none."
+                )
+    return fields
 
 
 def _align_times(

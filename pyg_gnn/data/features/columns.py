@@ -1,64 +1,132 @@
-"""Whether a graph's feature columns are those that a model was trained with."""
+"""The feature columns of any table, before anything is fitted to them. N is the number of rows."""
 
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
+import scipy.sparse as sp
 
-from pyg_gnn.data.graph.node_graph import Matrix, NodeGraph
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.roles import simplify
-from pyg_gnn.io.table import byte_lengths, quote_some
+from pyg_gnn.io.table import TEXT, byte_lengths, quote_some
+
+Matrix: TypeAlias = np.ndarray | sp.csr_array
+
+SPARSE_SHARE = 0.1  # Numbers are stored sparse if fewer than this share of them is not zero.
+_CHUNK_ROWS = 4096
 
 
-def spelled_as(graph: NodeGraph, names: set[str]) -> NodeGraph:
-    """`graph`, with a column such as `Sign-up Date` renamed if `names` has it as `signup_date`."""
-    found = {*(graph.number_names or []), *graph.texts}
-    wanted, offered = _by_simple_name(names - found), _by_simple_name(found - names)
-    new = {offered[key]: wanted[key] for key in wanted.keys() & offered.keys()}
-    return replace(
-        graph,
-        number_names=graph.number_names and [new.get(name, name) for name in graph.number_names],
-        date_names=[new.get(name, name) for name in graph.date_names],
-        texts={new.get(name, name): column for name, column in graph.texts.items()},
-    )
+class TokenSets(NamedTuple):
+    """Row `i` has the tokens `names[codes[ptr[i]:ptr[i + 1]]]`."""
+
+    ptr: np.ndarray
+    codes: np.ndarray
+    names: pa.Array
 
 
-def require_columns(
-    graph: NodeGraph, numbers: list[str], texts: list[str], dates: list[str] | None
-) -> None:
-    """Refuse a column that is missing, or of another kind. `dates` are among the `numbers`."""
-    for name in set(numbers) & graph.texts.keys():
-        row = pc.match_substring_regex(graph.texts[name], r"[^\d\s.,+-]").index(True).as_py()
-        raise InputError(
-            f"Column {name!r} held numbers in training, but node {graph.ids[row].as_py()!r} "
-            f"has {graph.texts[name][row].as_py()!r}. Write a number there, or nothing."
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    ids: pa.LargeStringArray  # [N] as the user wrote them
+    numbers: Matrix  # [N, F] float32, NaN where missing
+    number_names: list[str] | None = None  # None: the columns of a matrix, known by position
+    date_names: list[str] = field(default_factory=list)  # those that are days since 1970
+    texts: dict[str, pa.LargeStringArray] = field(default_factory=dict)  # [N] "" where missing
+
+    @staticmethod
+    def of(ids: pa.Array, features: pa.Table, date_names: list[str]) -> "Columns":
+        """From what `read_features` gives."""
+        columns = dict(zip(features.column_names, features.columns, strict=True))
+        names = [name for name, column in columns.items() if pa.types.is_floating(column.type)]
+        texts = {name: column for name, column in columns.items() if column.type == TEXT}
+        return Columns(
+            ids=ids,
+            numbers=_matrix(features.select(names)) if names else np.zeros((len(ids), 0), "f4"),
+            number_names=names,
+            date_names=date_names,
+            texts={name: column.fill_null("").combine_chunks() for name, column in texts.items()},
         )
-    found = dict.fromkeys(graph.number_names or [])
-    missing = [name for name in numbers if name not in found]
-    if missing := missing + [name for name in texts if name not in graph.texts]:
-        raise InputError(
-            f"The model was trained with the columns {quote_some(missing)}, which these nodes "
-            f"lack. They have {quote_some([*found, *graph.texts]) or 'no named features'}. "
-            "Add or rename the columns, or train a model on this graph."
+
+    @property
+    def stand_ins(self) -> dict[str, TokenSets]:
+        """What describes a row if no column does."""
+        return {}
+
+    def without(self, names: Collection[str]) -> Self:
+        kept = [i for i, name in enumerate(self.number_names or []) if name not in names]
+        all_kept = len(kept) == len(self.number_names or [])
+        return replace(
+            self,
+            numbers=self.numbers if all_kept else self.numbers[:, kept],
+            number_names=self.number_names and [self.number_names[i] for i in kept],
+            date_names=[name for name in self.date_names if name not in names],
+            texts={name: column for name, column in self.texts.items() if name not in names},
         )
-    if dates is not None and (changed := set(dates) ^ (set(graph.date_names) & set(numbers))):
-        for name in sorted(changed.difference(empty_columns(graph))):
-            then, now = ("dates", "numbers") if name in dates else ("numbers", "dates")
+
+    def spelled_as(self, names: set[str]) -> Self:
+        """A column such as `Sign-up Date` is renamed if `names` has it as `signup_date`."""
+        found = {*(self.number_names or []), *self.texts}
+        wanted, offered = _by_simple_name(names - found), _by_simple_name(found - names)
+        new = {offered[key]: wanted[key] for key in wanted.keys() & offered.keys()}
+        return replace(
+            self,
+            number_names=self.number_names and [new.get(name, name) for name in self.number_names],
+            date_names=[new.get(name, name) for name in self.date_names],
+            texts={new.get(name, name): column for name, column in self.texts.items()},
+        )
+
+    def require(self, numbers: list[str], texts: list[str], dates: list[str] | None) -> None:
+        """Refuse a column that is missing, or of another kind. `dates` are among the `numbers`."""
+        for name in set(numbers) & self.texts.keys():
+            row = pc.match_substring_regex(self.texts[name], r"[^\d\s.,+-]").index(True).as_py()
             raise InputError(
-                f"Column {name!r} held {then} in training, and holds {now} here. A spreadsheet may "
-                f"have changed its format: save it as {then}."
+                f"Column {name!r} held numbers in training, but the row {self.ids[row].as_py()!r} "
+                f"has {self.texts[name][row].as_py()!r}. Write a number there, or nothing."
             )
+        found = dict.fromkeys(self.number_names or [])
+        missing = [name for name in numbers if name not in found]
+        if missing := missing + [name for name in texts if name not in self.texts]:
+            raise InputError(
+                f"The model was trained with the columns {quote_some(missing)}, which these rows "
+                f"lack. They have {quote_some([*found, *self.texts]) or 'no named features'}. "
+                "Add or rename the columns, or train a model on this data."
+            )
+        if dates is not None and (changed := set(dates) ^ (set(self.date_names) & set(numbers))):
+            for name in sorted(changed.difference(self.empty_names())):
+                then, now = ("dates", "numbers") if name in dates else ("numbers", "dates")
+                raise InputError(
+                    f"Column {name!r} held {then} in training, and holds {now} here. A spreadsheet "
+                    f"may have changed its format: save it as {then}."
+                )
+
+    def empty_names(self) -> list[str]:
+        """The columns in which every value is missing."""
+        texts = [name for name, column in self.texts.items() if not byte_lengths(column).any()]
+        if not self.number_names:
+            return texts
+        suspects = np.flatnonzero(_count_gaps(self.numbers[:1]))
+        empty = suspects[_count_gaps(self.numbers[:, suspects]) == len(self.ids)]
+        return [self.number_names[i] for i in empty] + texts
 
 
-def empty_columns(graph: NodeGraph) -> list[str]:
-    """Those in which every value is missing."""
-    texts = [name for name, column in graph.texts.items() if not byte_lengths(column).any()]
-    if not graph.number_names:
-        return texts
-    suspects = np.flatnonzero(_count_gaps(graph.numbers[:1]))
-    empty = suspects[_count_gaps(graph.numbers[:, suspects]) == graph.num_nodes]
-    return [graph.number_names[i] for i in empty] + texts
+def dense(matrix: Matrix) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def _matrix(numbers: pa.Table) -> Matrix:
+    """A chunk at a time, so that the float64 values are never all copied."""
+    filled = sum(np.count_nonzero(column.to_numpy()) for column in numbers.columns)
+    batches = filter(len, numbers.to_batches(_CHUNK_ROWS))
+    chunks = (batch.to_tensor(null_to_nan=True).to_numpy() for batch in batches)
+    if filled < SPARSE_SHARE * numbers.num_rows * numbers.num_columns:
+        return sp.vstack([sp.csr_array(chunk, dtype=np.float32) for chunk in chunks], "csr")
+    matrix, start = np.empty(numbers.shape, np.float32), 0
+    for chunk in chunks:
+        matrix[start : start + len(chunk)] = chunk
+        start += len(chunk)
+    return matrix
 
 
 def _count_gaps(numbers: Matrix) -> np.ndarray:

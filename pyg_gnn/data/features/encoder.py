@@ -1,24 +1,26 @@
-"""Raw columns to a feature matrix, by rules that are fitted once and kept with the model."""
+"""Any table's columns to a feature matrix, by rules that are fitted once and then kept."""
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pyg_gnn.data.features.columns import empty_columns, require_columns, spelled_as
+from pyg_gnn.data.features.columns import Columns, Matrix, dense
+from pyg_gnn.data.features.reading import TrainedColumns
 from pyg_gnn.data.features.tails import Tail, compress_tails, find_tails
-from pyg_gnn.data.features.tokens import Vocabulary, fit_vocabularies, rarity, unit_rows
-from pyg_gnn.data.graph.node_graph import Matrix, NodeGraph, dense
-from pyg_gnn.data.graph.tables import TrainedColumns
+from pyg_gnn.data.features.tokens import TokenVocabulary, fit_vocabularies, idf, unit_rows
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.table import quote_some
 from pyg_gnn.ops import CSR
+from pyg_gnn.storage.tensors import Tensors, pack_text, unpack_text
 
 Scaling = Literal["auto", "tfidf", "rows", "none"]
 
@@ -34,7 +36,7 @@ class FeatureEncoder:
     """The features are, in order: the bag, the other numbers, their missing flags, the tokens.
 
     With `scaling="auto"` a binary bag's rows have length one and other numbers are standardised;
-    "tfidf" first weights the bag's columns by rarity. With "none" all numbers are the bag, as they
+    "tfidf" first weights the bag's columns by IDF. With "none" all numbers are the bag, as they
     are, and "rows" makes each row of that sum to one.
     """
 
@@ -44,16 +46,16 @@ class FeatureEncoder:
     centre: list[float]
     scale: list[float]
     has_gaps: list[bool]
-    vocabularies: list[Vocabulary]
+    vocabularies: list[TokenVocabulary]
     amounts: bool = False  # the bag is not binary, so its rows keep their sizes
     date_names: list[str] | None = None  # None if that is not known
     tails: list[Tail] = field(default_factory=list)  # the columns that are compressed first
 
     @classmethod
-    def fit(cls, graph: NodeGraph, rows: NDArray[np.int64], scaling: Scaling = "auto") -> Self:
+    def fit(cls, table: Columns, rows: NDArray[np.int64], scaling: Scaling = "auto") -> Self:
         """Look at `rows` only."""
-        stride = max(1, min(graph.numbers.size // _FITTED_VALUES, len(rows) // 10_000))
-        sample = graph.numbers[rows[::stride]]
+        stride = max(1, min(table.numbers.size // _FITTED_VALUES, len(rows) // 10_000))
+        sample = table.numbers[rows[::stride]]
         tails = find_tails(sample) if scaling in ("auto", "tfidf") else []
         sample = compress_tails(sample, tails).astype(np.float64)
         entries = _values(sample)
@@ -67,7 +69,7 @@ class FeatureEncoder:
             in_bag = (gaps == 0) & ((4 * filled <= known) | ((sample == 1).sum(0) == filled))
             in_bag &= in_bag.sum() >= _BAG_WIDTH
             typical = np.sqrt((sample * sample).sum(0) / np.maximum(filled, 1))
-            scale = rarity(filled, sample.shape[0]) if scaling == "tfidf" else scale
+            scale = idf(filled, sample.shape[0]) if scaling == "tfidf" else scale
             scale /= np.where(typical > 0, typical, 1)
             amounts = scaling == "auto" and bool((in_bag & ((sample == 1).sum(0) < filled)).any())
             if amounts:  # a row's length is one on average
@@ -81,22 +83,26 @@ class FeatureEncoder:
                 scale[column] = scale[column] if in_bag[column] else max(scale[column], 1.0)
         return cls(
             scaling=scaling,
-            names=graph.number_names,
+            names=table.number_names,
             in_bag=in_bag.tolist(),
             centre=centre.tolist(),
             scale=scale.tolist(),
             has_gaps=(gaps > 0).tolist(),
-            vocabularies=fit_vocabularies(graph, rows, has_numbers=bool(scale.any())),
+            vocabularies=fit_vocabularies(table, rows, has_numbers=bool(scale.any())),
             amounts=amounts,
-            date_names=graph.date_names,
+            date_names=table.date_names,
             tails=tails,
         )
 
+    def pack(self, name: str) -> Tensors:
+        return pack_text(name, pa.array([json.dumps(asdict(self))]))
+
     @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> Self:
-        """The inverse of `dataclasses.asdict`."""
-        fields = fields | {"vocabularies": [Vocabulary(**v) for v in fields["vocabularies"]]}
-        return cls(**fields)
+    def unpack(cls, name: str, tensors: Tensors) -> Self:
+        fields = json.loads(unpack_text(name, tensors)[0].as_py())
+        return cls(
+            **fields | {"vocabularies": [TokenVocabulary(**v) for v in fields["vocabularies"]]}
+        )
 
     @property
     def text_columns(self) -> list[str]:
@@ -114,10 +120,10 @@ class FeatureEncoder:
         tokens = [f"{v.column}: {token}" for v in self.vocabularies for token in v.tokens]
         return [names[i] for i in order] + flags + tokens
 
-    def check(self, graph: NodeGraph) -> DataCheck:
-        """How the columns of `graph` are used."""
-        graph, dates = spelled_as(graph, self._used), self.date_names or []
-        numeric = [] if self.names is None else graph.number_names or []
+    def check(self, table: Columns) -> DataCheck:
+        """How the columns of `table` are used."""
+        table, dates = table.spelled_as(self._used), self.date_names or []
+        numeric = [] if self.names is None else table.number_names or []
         dated = set(dates)
         kinds = {
             "read as numbers": [name for name in self.names or [] if name not in dated],
@@ -125,8 +131,8 @@ class FeatureEncoder:
             "read as categories": [v.column for v in self.vocabularies if v.kind == "category"],
             "read as words": [v.column for v in self.vocabularies if v.kind == "words"],
             "with far outliers, compressed": [self._name_of(column) for column, *_ in self.tails],
-            "not used": [name for name in (*numeric, *graph.texts) if name not in self._used],
-            "that are empty": [name for name in empty_columns(graph) if name in self._used],
+            "not used": [name for name in (*numeric, *table.texts) if name not in self._used],
+            "that are empty": [name for name in table.empty_names() if name in self._used],
         }
         check = DataCheck()
         for kind, names in kinds.items():
@@ -135,13 +141,13 @@ class FeatureEncoder:
             check.attention.append(f"These feature columns have no values: {quote_some(empty)}.")
         return check
 
-    def encode(self, graph: NodeGraph, check: DataCheck | None = None) -> Tensor | CSR:
+    def encode(self, table: Columns, check: DataCheck | None = None) -> Tensor | CSR:
         """[N, features] float32; a `CSR` if it is wide and mostly zero.
 
         With a `check`, values unlike training's are counted there, or refused if nearly all are.
         """
-        graph = spelled_as(graph, self._used)
-        numbers, in_bag = self._aligned_numbers(graph), np.array(self.in_bag, bool)
+        table = table.spelled_as(self._used)
+        numbers, in_bag = self._aligned_numbers(table), np.array(self.in_bag, bool)
         numbers = compress_tails(numbers, self.tails)
         standardised = self._standardised(_columns(numbers, ~in_bag), ~in_bag)
         if check is not None:
@@ -150,12 +156,12 @@ class FeatureEncoder:
             self._bag(_columns(numbers, in_bag), in_bag),
             standardised,
             np.isnan(dense(_columns(numbers, np.array(self.has_gaps, bool)))).astype(np.float32),
-            *(vocabulary.encode(graph, check) for vocabulary in self.vocabularies),
+            *(vocabulary.encode(table, check) for vocabulary in self.vocabularies),
         ]
         blocks = [block for block in blocks if block.shape[1]]
         width = sum(block.shape[1] for block in blocks)
         filled = sum(block.size for block in blocks)  # SciPy counts stored values
-        if width <= _DENSE_WIDTH or filled > _DENSE_SHARE * width * graph.num_nodes:
+        if width <= _DENSE_WIDTH or filled > _DENSE_SHARE * width * len(table.ids):
             parts = [dense(block) for block in blocks]
             return torch.from_numpy(parts[0] if len(parts) == 1 else np.hstack(parts)).contiguous()
         matrix = sp.hstack([sp.csr_array(block) for block in blocks], "csr").sorted_indices()
@@ -177,19 +183,19 @@ class FeatureEncoder:
                 "training. Check their units."
             )
 
-    def _aligned_numbers(self, graph: NodeGraph) -> Matrix:
+    def _aligned_numbers(self, table: Columns) -> Matrix:
         """The numeric columns in the order of training. Columns that were not there are unused."""
-        require_columns(graph, self.names or [], self.text_columns, self.date_names)
+        table.require(self.names or [], self.text_columns, self.date_names)
         if self.names is not None:
-            found = {name: i for i, name in enumerate(graph.number_names or [])}
+            found = {name: i for i, name in enumerate(table.number_names or [])}
             order = [found[name] for name in self.names]
-            return graph.numbers if self.names == graph.number_names else graph.numbers[:, order]
-        if graph.numbers.shape[1] != len(self.in_bag):
+            return table.numbers if self.names == table.number_names else table.numbers[:, order]
+        if table.numbers.shape[1] != len(self.in_bag):
             raise InputError(
-                f"These nodes have {graph.numbers.shape[1]:,} numeric features, but the model was "
+                f"These rows have {table.numbers.shape[1]:,} numeric features, but the model was "
                 f"trained on {len(self.in_bag):,}. Use the same features, or train a new model."
             )
-        return graph.numbers
+        return table.numbers
 
     def _bag(self, numbers: Matrix, columns: NDArray[np.bool_]) -> Matrix:
         scale = np.array(self.scale, np.float32)[columns]

@@ -1,4 +1,4 @@
-"""Columns of node features: numbers however they are written, and text."""
+"""Columns of features: numbers however they are written, and text."""
 
 import re
 import unicodedata
@@ -76,7 +76,17 @@ def plain_numbers(cells: Cells, decimal: str | None) -> pa.Array | None:
     return _finite(values, cells)
 
 
-def parts_of(cells: Cells, decimal: str | None, *, as_text: bool) -> dict[str, pa.Array]:
+def required_numbers(cells: Cells, options: ReadOptions) -> np.ndarray:
+    """Float32, NaN where a cell is empty, of a column that must hold numbers."""
+    decimal = options.decimal or guess_decimal_mark(cells.table)
+    if (values := plain_numbers(cells, decimal)) is None:
+        values = numbers_or_text(cells, decimal)
+    if is_text(values):
+        cells.refuse(values.is_valid(), "is in a column of text, expected numbers.")
+    return values.cast(pa.float32(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def split_vectors(cells: Cells, decimal: str | None, *, as_text: bool) -> dict[str, pa.Array]:
     """A whole column that is not plain, by name. One of vectors gives a part for each position."""
     name = cells.table.columns[cells.column]
     as_text = as_text or _is_plainly_words(cells)
@@ -139,7 +149,7 @@ def days_since_1970(cells: Cells, options: ReadOptions) -> pa.Array:
     """Dates as numbers, which a model can compare."""
     filled = mask(cells.values.is_valid())
     if is_text(cells.values):
-        filled = matches(cells.text(), WRITTEN_TIME)
+        filled = mask(cells.text().is_valid()) & ~matches(cells.text(), MISSING_NUMBER)
     days = np.full(len(filled), np.nan)
     if filled.any():
         times = TimeColumn(options)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from pyg_gnn.data.graph.node_graph import Matrix
+from pyg_gnn.data.features.columns import Matrix
 
 Tail = tuple[int, float, float]  # a column, its centre and its width
 

@@ -1,4 +1,4 @@
-"""Sparse features from tokens: categories, words, and the edges of a graph without features."""
+"""Sparse features from tokens: categories, words, and what stands in for absent features."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from pyg_gnn.data.graph.node_graph import Matrix, NodeGraph
+from pyg_gnn.data.features.columns import Columns, Matrix
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import positions
@@ -18,16 +18,17 @@ from pyg_gnn.io.table import mask, quote
 Kind = Literal["category", "words", "neighbors", "degree"]
 
 MAX_TOKENS = 50_000  # for each column, the most frequent
-_MIN_NODES = 2  # a token of one node says nothing about any other
+_MIN_ROWS = 2  # a token of one row says nothing about any other
 _FEW_VALUES = 50  # a column with no more is a category, even if its values have several words
 _ENOUGH_VALUES = 20  # fewer may all be new by chance
 _LEAST_KNOWN = 0.05  # of a column's values
 _NOTABLE_UNKNOWN = {"category": 0.25, "words": 0.75, "neighbors": 0.75}  # Many words are rare.
+_STAND_INS: dict[str, Kind] = {"neighbour": "neighbors", "degree": "degree"}
 _TRUTHS = {"true": "yes|y|t|true|1", "false": "no|n|f|false|0"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Vocabulary:
+class TokenVocabulary:
     """A feature for each token. Tokens that it has not seen are ignored."""
 
     column: str
@@ -35,9 +36,9 @@ class Vocabulary:
     tokens: list[str]
     weights: list[float]
 
-    def encode(self, graph: NodeGraph, check: DataCheck | None = None) -> sp.csr_array:
+    def encode(self, table: Columns, check: DataCheck | None = None) -> sp.csr_array:
         """[N, tokens], with rows of length one. With a `check`, unknown values are looked into."""
-        present, found = _tokenise(graph, self.column, self.kind)
+        present, found = _tokenise(table, self.column, self.kind)
         tokens = pa.array(self.tokens, pa.large_string())
         place = positions(found, tokens)
         if self.kind == "category" and (place < 0).any():
@@ -56,7 +57,7 @@ class Vocabulary:
         count = np.bincount(present.indices, minlength=len(found)) * mask(pc.not_equal(found, ""))
         unknown, total = count * (place < 0), int(count.sum())
         what = "neighbours" if self.kind == "neighbors" else f"values of {quote(self.column)}"
-        # The weights tell how many known tokens a training node had. Names and ids have few.
+        # The weights tell how many known tokens a training row had. Names and ids have few.
         was_covered = np.exp(1 - np.array(self.weights)).sum() > 0.5
         enough = total >= (1 if self.kind == "neighbors" else _ENOUGH_VALUES)
         if was_covered and enough and unknown.sum() > (1 - _LEAST_KNOWN) * total:
@@ -78,20 +79,20 @@ class Vocabulary:
 
 
 def fit_vocabularies(
-    graph: NodeGraph, rows: NDArray[np.int64], has_numbers: bool
-) -> list[Vocabulary]:
-    """One for each text column. Without any features, nodes are described by their edges."""
+    table: Columns, rows: NDArray[np.int64], has_numbers: bool
+) -> list[TokenVocabulary]:
+    """One for each text column. Without any features, one for each of the table's stand-ins."""
     vocabularies = [
-        _fit(graph, rows, name, _kind(column.take(rows))) for name, column in graph.texts.items()
+        _fit(table, rows, name, _kind(column.take(rows))) for name, column in table.texts.items()
     ]
     vocabularies = [vocabulary for vocabulary in vocabularies if vocabulary.tokens]
     if vocabularies or has_numbers:
         return vocabularies
-    return [_fit(graph, rows, "neighbour", "neighbors"), _fit(graph, rows, "degree", "degree")]
+    return [_fit(table, rows, name, _STAND_INS[name]) for name in table.stand_ins]
 
 
-def rarity(count: np.ndarray, total: int) -> np.ndarray:
-    """Smoothed inverse document frequency."""
+def idf(count: np.ndarray, total: int) -> np.ndarray:
+    """The smoothed inverse document frequency of tokens that are in `count` of `total` rows."""
     return np.log((1 + total) / (1 + count)) + 1
 
 
@@ -114,19 +115,21 @@ def _kind(column: pa.Array) -> Kind:
     return "words" if wordy > 0.25 else "category"
 
 
-def _fit(graph: NodeGraph, rows: NDArray[np.int64], column: str, kind: Kind) -> Vocabulary:
-    present, found = _tokenise(graph, column, kind)
+def _fit(table: Columns, rows: NDArray[np.int64], column: str, kind: Kind) -> TokenVocabulary:
+    present, found = _tokenise(table, column, kind)
     count = np.bincount(present[rows].indices, minlength=len(found))
     if kind == "category":
         found, count = _merge_spellings(found.filter(count > 0), count[count > 0])
     count[pc.equal(found, "").to_numpy(zero_copy_only=False)] = 0
-    count[(count == len(rows)) & (kind in ("category", "words"))] = 0  # it tells no node apart
+    count[(count == len(rows)) & (kind in ("category", "words"))] = 0  # it tells no row apart
     # Ties go by spelling: the order of discovery depends on rows that must have no influence.
-    table = pa.table({"count": count, "token": found})
-    table = table.filter(count >= (1 if kind == "degree" else _MIN_NODES))
-    table = table.sort_by([("count", "descending"), ("token", "ascending")])[:MAX_TOKENS]
-    weights = rarity(table["count"].to_numpy(), len(rows)).tolist()
-    return Vocabulary(column=column, kind=kind, tokens=table["token"].to_pylist(), weights=weights)
+    kept = pa.table({"count": count, "token": found})
+    kept = kept.filter(count >= (1 if kind == "degree" else _MIN_ROWS))
+    kept = kept.sort_by([("count", "descending"), ("token", "ascending")])[:MAX_TOKENS]
+    weights = idf(kept["count"].to_numpy(), len(rows)).tolist()
+    return TokenVocabulary(
+        column=column, kind=kind, tokens=kept["token"].to_pylist(), weights=weights
+    )
 
 
 def _canonical(values: pa.Array) -> pa.Array:
@@ -147,21 +150,12 @@ def _merge_spellings(found: pa.Array, count: np.ndarray) -> tuple[pa.Array, np.n
     return merged["token_min"].combine_chunks(), merged["count_sum"].to_numpy().copy()
 
 
-def _tokenise(graph: NodeGraph, column: str, kind: Kind) -> tuple[sp.csr_array, pa.Array]:
-    """[N, found] which tokens each node has, and those tokens."""
-    rowptr = np.arange(graph.num_nodes + 1)
-    if kind == "neighbors":
-        rowptr, codes, found = (
-            graph.adjacency.rowptr.numpy(),
-            graph.adjacency.col.numpy(),
-            graph.ids,
-        )
-    elif kind == "degree":
-        steps = np.unique(np.append(0, np.sqrt(2) ** np.arange(63)).round().astype(np.int64))
-        codes = np.searchsorted(steps, graph.adjacency.rowptr.diff().numpy(), "right") - 1
-        found = pa.array([f"about {step}" for step in steps])
+def _tokenise(table: Columns, column: str, kind: Kind) -> tuple[sp.csr_array, pa.Array]:
+    """[N, found] which tokens each row has, and those tokens."""
+    if kind in _STAND_INS.values():
+        rowptr, codes, found = table.stand_ins[column]
     else:
-        tokens = graph.texts[column]
+        rowptr, tokens = np.arange(len(table.ids) + 1), table.texts[column]
         if kind == "words":
             spaced = pc.replace_substring_regex(pc.utf8_lower(tokens), r"[^\pL\pN\pM_ ]+", " ")
             lists = pc.ascii_split_whitespace(spaced)
@@ -169,6 +163,8 @@ def _tokenise(graph: NodeGraph, column: str, kind: Kind) -> tuple[sp.csr_array, 
         coded = tokens.dictionary_encode()
         codes, found = coded.indices.to_numpy(), coded.dictionary
     entries = np.ones(len(codes), bool), codes, rowptr
-    present = sp.csr_array(entries, (graph.num_nodes, len(found)), copy=kind != "neighbors")
+    present = sp.csr_array(
+        entries, (len(table.ids), len(found)), copy=kind not in _STAND_INS.values()
+    )
     present.sum_duplicates()
     return present, found

@@ -7,27 +7,18 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_gnn.data.graph.node_graph import (
-    TEST,
-    TRAIN,
-    UNUSED,
-    VALIDATION,
-    Matrix,
-    NodeGraph,
-    code_labels,
-    link,
-    numbered,
-)
-from pyg_gnn.data.graph.tables import EdgeTable, NodeTable, TrainedColumns, read_edges, read_nodes
+from pyg_gnn.data.features.columns import SPARSE_SHARE, Columns, Matrix
+from pyg_gnn.data.features.reading import TrainedColumns
+from pyg_gnn.data.graph.columns import ENDS, NODE_ROLES
+from pyg_gnn.data.graph.node_graph import NodeGraph, code_labels, link, numbered
+from pyg_gnn.data.graph.tables import EdgeTable, NodeTable, read_edges, read_nodes
+from pyg_gnn.data.splits import TEST, TRAIN, UNUSED, VALIDATION, parts_named
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.ids import common_type, positions
+from pyg_gnn.io.ids import by_length_then_text, common_type, positions
 from pyg_gnn.io.options import ReadOptions
-from pyg_gnn.io.table import TEXT
+from pyg_gnn.io.times import DAY_MS, INVALID
 from pyg_gnn.progress import working
 from pyg_gnn.storage.files import Source
-
-_SPARSE_SHARE = 0.1  # numbers with fewer values than this that are not zero are stored sparse
-_CHUNK_ROWS = 4096
 
 
 def from_tables(
@@ -38,6 +29,7 @@ def from_tables(
     trained: TrainedColumns | None,
 ) -> NodeGraph:
     """Edges that name an unlisted node are left out; if no node has features, it is added."""
+    options.require_known(("nodes", "edges"), [*NODE_ROLES, *ENDS])
     table = None
     if nodes is not None:
         table = read_nodes(
@@ -53,28 +45,32 @@ def from_tables(
             place = positions(pairs.ids, ids).copy()
             _refuse_other_ids(table, pairs, place < 0)
             if not features.num_columns and (added := int((place < 0).sum())):
-                ids = pa.concat_arrays([ids, pairs.ids.filter(place < 0)])
-                place[place < 0] = np.arange(len(table.ids), len(ids))
+                new, order = by_length_then_text(pairs.ids.filter(place < 0))
+                ids = pa.concat_arrays([ids, new])
+                place[np.flatnonzero(place < 0)[order]] = np.arange(len(table.ids), len(ids))
                 id_type = common_type(id_type, pairs.id_type)
                 check.count("nodes that only the edges name", added)
             place = np.append(place, np.int32(-1))  # A missing end stays missing.
             source, target = place[source], place[target]
         adjacency, counts = link(source, target, len(ids), directed)
-        labels, classes = np.full(len(ids), -1), list[str]()
+        labels, classes, times, split = np.full(len(ids), -1), list[str](), None, None
         if table is not None and table.labels is not None:
             labels[: len(table.ids)], classes = code_labels(table.labels)
-        columns = dict(zip(features.column_names, features.columns, strict=True))
-        names = [name for name, column in columns.items() if pa.types.is_floating(column.type)]
-        texts = {name: column for name, column in columns.items() if column.type == TEXT}
+        added = len(ids) - len(table.ids if table else ids)
+        if table is not None and table.days is not None:
+            days = np.pad(np.asarray(table.days), (0, added), constant_values=np.nan)
+            times = np.nan_to_num((days * DAY_MS).round(), nan=INVALID).astype(np.int64)
+        if table is not None and table.split is not None:
+            codes, names = code_labels(table.split)
+            split = parts_named(pa.array(names), np.pad(codes, (0, added), constant_values=-1))
         return NodeGraph(
-            ids=ids,
+            **vars(Columns.of(ids, features, table.date_names if table else [])),
             adjacency=adjacency,
-            numbers=_matrix(table, names) if table and names else np.zeros((len(ids), 0), "f4"),
-            number_names=names,
-            date_names=[] if table is None else table.date_names,
-            texts={name: column.fill_null("").combine_chunks() for name, column in texts.items()},
             labels=labels,
             classes=classes,
+            times=times,
+            given_split=split,
+            given_by="column",
             id_type=id_type,
             label_type=None if table is None else table.label_type,
             directed=directed,
@@ -147,33 +143,11 @@ def _refuse_other_ids(table: NodeTable, pairs: EdgeTable, unlisted: np.ndarray) 
         )
 
 
-def _matrix(table: NodeTable, names: list[str]) -> Matrix:
-    numbers = table.features.select(names)
-    filled = sum(np.count_nonzero(column.to_numpy()) for column in numbers.columns)
-    sparse = filled < _SPARSE_SHARE * numbers.num_rows * len(names)
-    matrix = np.empty((0 if sparse else numbers.num_rows, len(names)), np.float32)
-    parts, start = [], 0
-    for batch in numbers.to_batches(_CHUNK_ROWS):
-        if not batch.num_rows:
-            continue
-        exact = batch.to_tensor(null_to_nan=True).to_numpy()
-        if (beyond := np.abs(exact) > np.finfo(np.float32).max).any():
-            row, column = np.argwhere(beyond)[0]
-            problem = "is too large for a 32-bit number. Scale the column, or empty the cell."
-            raise table.error(start + row, names[column], exact[row, column], problem)
-        if sparse:
-            parts.append(sp.csr_array(exact, dtype=np.float32))
-        else:
-            matrix[start : start + len(exact)] = exact
-        start += len(exact)
-    return sp.vstack(parts, "csr") if sparse else matrix
-
-
 def _from_tensor(x: Tensor) -> Matrix:
     x = x.detach().cpu().float()
     if x.layout == torch.strided:
         matrix = values = x.reshape(len(x), -1).numpy()
-        if np.count_nonzero(values) < _SPARSE_SHARE * values.size:
+        if np.count_nonzero(values) < SPARSE_SHARE * values.size:
             matrix = sp.csr_array(values)
     else:
         x = x.to_sparse_coo().coalesce()

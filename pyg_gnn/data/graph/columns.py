@@ -6,17 +6,26 @@ from collections.abc import Callable, Collection
 import numpy as np
 import pyarrow as pa
 
+from pyg_gnn.data.features.reading import ROW_COUNTER, UNNAMED
+from pyg_gnn.data.splits import SPLIT_COLUMNS, holds_split
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import FRACTION, positions, positions_of_few, without_point_zero
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
-from pyg_gnn.io.roles import USUAL_NAMES, chosen_column, find_columns, require, simplify
+from pyg_gnn.io.roles import find_columns, position_of, require, simplify
 from pyg_gnn.io.table import TEXT, Table, quote
 
-ENDS = ("source", "target")
-UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)*|__index_level_\d+__")  # what pandas calls its index
-ROW_COUNTER = re.compile(
-    r"(?i)(index|idx)([._]\w)?|level_\d|row[ _]?(id|index|no|nr|num|number)?|#|x"
-)
+NODE_ROLES = {
+    "id": "id node_id node vertex_id vertex paper_id",
+    "label": "label class class_label labels target y class_name",
+    "split": SPLIT_COLUMNS,
+    "time": "",  # It has no usual name, as a column of dates is a feature unless it is named so.
+}
+ENDS = {
+    "source": "source src from source_id src_id from_id source_node from_node from_node_id id_1 "
+    "node_1 node_id_1 start_id citing citing_paper_id head u",
+    "target": "target dst to target_id dst_id to_id target_node to_node to_node_id id_2 node_2 "
+    "node_id_2 end_id cited cited_paper_id destination dest tgt tail v",
+}
 _NAMES_NODES = re.compile(r"(?i)(^|[^a-z])(id|name|key)$|(?-i:[a-z]I[dD]$)")
 _MOST_CANDIDATES = 20  # for the id, counted from the left
 _KINDS_OF_NODE = {
@@ -36,17 +45,22 @@ def node_columns(
     table: Table, options: ReadOptions, edge_ids: Callable[[], pa.Array], features: Collection[str]
 ) -> dict[str, int]:
     """`edge_ids` is called only if in doubt. A trained model's `features` are never the id."""
-    roles = find_columns(table, ("id", "label"), options, optional=("label",))
-    if "label" in roles and chosen_column("label", options) is None:
+    roles = find_columns(table, NODE_ROLES, options, optional=("label",))
+    if "label" in roles and "label" not in options.columns:
         _check_label(table, roles)
+    elif "label" in roles and position_of(table, options.columns["label"]) is None:
+        del roles["label"]  # A column of a usual name is not the one that was asked for.
+    guessed = "split" in roles and "split" not in options.columns
+    if guessed and not holds_split(table.sample(roles["split"])):
+        del roles["split"]
     if "id" not in roles and table.columns:
         if len(find_columns(table, ENDS, DEFAULT_OPTIONS)) == 2:
             raise InputError(f"{table.name} looks like edges. Are --nodes and --edges swapped?")
         if (column := _guess_id(table, roles, edge_ids, features)) is not None:
             roles["id"] = column
-    require(table, roles, "id")
+    require(table, roles, NODE_ROLES, "id")
     last = len(table.columns) - 1
-    if not table.has_header and chosen_column("label", options) is None and last != roles["id"]:
+    if not table.has_header and options.columns.get("label") is None and last != roles["id"]:
         sample = table.sample(last)  # As in Cora, a last column of words is the class.
         if sample and all(re.match(r"[^\W\d]", value) for value in sample):
             roles["label"] = last
@@ -64,7 +78,7 @@ def edge_columns(table: Table, options: ReadOptions, node_ids: pa.Array | None) 
             free = _ends_among(table, node_ids)
         free = [column for column in free if column not in roles.values()]
         roles.update(zip([role for role in ENDS if role not in roles], free, strict=False))
-    require(table, roles, *ENDS)
+    require(table, roles, ENDS, *ENDS)
     return roles
 
 
@@ -74,7 +88,7 @@ def has_other_header(table: Table, options: ReadOptions, ids: pa.Array) -> bool:
         return False
     if table.has_header:
         named = find_columns(table, ENDS, options)
-        by_position = all(str(chosen_column(role, options)).isdecimal() for role in named)
+        by_position = all(str(options.columns.get(role)).isdecimal() for role in named)
         # pandas writes `,0,1` above columns without names.
         return by_position and all(table.columns) and share_among(table.columns, ids) > 0
     samples = [sample for c in range(len(table.columns)) if len(sample := table.sample(c)) > 1]
@@ -101,7 +115,7 @@ def _check_label(table: Table, roles: dict[str, int]) -> None:
         del roles["label"]
     elif rivals := [
         n
-        for n in USUAL_NAMES["label"].split()
+        for n in NODE_ROLES["label"].split()
         if n != "y" and simplify(n) in names and simplify(n) != names[roles["label"]]
     ]:
         raise InputError(
@@ -199,7 +213,7 @@ def _ask_for_ends(table: Table, samples: list[list[str]]) -> InputError:
 
 
 def _refuse_nodes_as_edges(table: Table, options: ReadOptions) -> None:
-    if {"id", "label"} <= find_columns(table, ("id", "label"), DEFAULT_OPTIONS).keys() and not (
+    if {"id", "label"} <= find_columns(table, NODE_ROLES, DEFAULT_OPTIONS).keys() and not (
         options.columns.keys() & set(ENDS)
     ):
         raise InputError(f"{table.name} looks like nodes. Are --nodes and --edges swapped?")

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pyg_gnn.data.graph.node_graph import NodeGraph, dense
+from pyg_gnn.data.features.columns import dense
+from pyg_gnn.data.graph.node_graph import NodeGraph
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.io.roles import simplify
 from pyg_gnn.io.table import quote_some
@@ -50,19 +51,7 @@ def without_leaks(graph: NodeGraph, rows: NDArray[np.int64], trusted: Collection
             "or number the rows of a table that was sorted by it. If one is known wherever the "
             "label is not, keep it with --set read.trusted_columns=NAME."
         )
-    return replace(_without(graph, set(leaks)), check=graph.check | check)
-
-
-def _without(graph: NodeGraph, names: set[str]) -> NodeGraph:
-    if graph.number_names and not names.isdisjoint(graph.number_names):
-        kept = [column for column, name in enumerate(graph.number_names) if name not in names]
-        number_names = [graph.number_names[column] for column in kept]
-        graph = replace(graph, numbers=graph.numbers[:, kept], number_names=number_names)
-    return replace(
-        graph,
-        date_names=[name for name in graph.date_names if name not in names],
-        texts={name: column for name, column in graph.texts.items() if name not in names},
-    )
+    return replace(graph.without(set(leaks)), check=graph.check | check)
 
 
 def _suspects(graph: NodeGraph, rows: NDArray[np.int64]) -> np.ndarray:

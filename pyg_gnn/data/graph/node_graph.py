@@ -1,7 +1,8 @@
 """A graph as it was read: ids, raw feature columns, labels and edges. N is the number of nodes."""
 
-from dataclasses import dataclass, field, replace
-from typing import Self, TypeAlias
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,39 +12,74 @@ import torch
 import xxhash
 from numpy.typing import NDArray
 
+from pyg_gnn.data.examples import Examples
+from pyg_gnn.data.features.columns import Columns, TokenSets
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import positions
 from pyg_gnn.ops import CSR
 from pyg_gnn.storage.tensors import Meta, Tensors, pack_text, unpack_text
 
-Matrix: TypeAlias = np.ndarray | sp.csr_array
-UNUSED, TRAIN, VALIDATION, TEST = range(4)
 MAX_NODES = 2**31 - 1
-_DESCRIPTION = ("number_names", "date_names", "classes", "id_type", "label_type", "directed")
+_DESCRIPTION = (
+    "number_names",
+    "date_names",
+    "classes",
+    "id_type",
+    "label_type",
+    "directed",
+    "given_by",
+)
+_CITATION_SIZES = (500, 1000)  # validation and test nodes, as is customary
+_DEGREES = np.unique(np.append(0, np.sqrt(2) ** np.arange(63)).round().astype(np.int64))
 
 
 @dataclass(frozen=True, kw_only=True)
-class NodeGraph:
+class NodeGraph(Columns):
     """Nothing here is fitted, so one cached copy serves every split and every model."""
 
-    ids: pa.LargeStringArray  # [N] as the user wrote them
     adjacency: CSR  # [N, N] row i lists, in order and once each, the other nodes that send to i
-    numbers: Matrix  # [N, F] float32, NaN where missing
-    number_names: list[str] | None = None  # None: the columns of a matrix, known by position
-    date_names: list[str] = field(default_factory=list)  # those that are days since 1970
-    texts: dict[str, pa.LargeStringArray] = field(default_factory=dict)  # [N] "" where missing
     labels: NDArray[np.int64]  # [N] position in `classes`, -1 without a label
     classes: list[str]
     id_type: str | None = None  # these two are for `as_given`
     label_type: str | None = None
     given_split: NDArray[np.int8] | None = None  # [N] UNUSED, TRAIN, VALIDATION or TEST
+    given_by: Literal["column", "public"] = "public"
+    times: NDArray[np.int64] | None = None  # [N] epoch milliseconds, to split by
     directed: bool  # if not, `adjacency` has each edge both ways
     check: DataCheck
 
     @property
     def num_nodes(self) -> int:
         return len(self.ids)
+
+    @cached_property
+    def stand_ins(self) -> dict[str, TokenSets]:
+        """A node without features is described by its neighbours' ids, and by its degree."""
+        rowptr = self.adjacency.rowptr.numpy()
+        level = np.searchsorted(_DEGREES, np.diff(rowptr), "right") - 1
+        names = pa.array([f"about {degree}" for degree in _DEGREES])
+        return {
+            "neighbour": TokenSets(rowptr, self.adjacency.col.numpy(), self.ids),
+            "degree": TokenSets(np.arange(len(rowptr)), level, names),
+        }
+
+    def examples(self, *, citation: bool = False) -> Examples:
+        """Validation and test usually get a fifth each, and fixed numbers in a `citation` set."""
+        fifth = int(np.count_nonzero(self.labels >= 0)) // 5
+        return Examples(
+            data=self,
+            noun="nodes",
+            ids=self.ids,
+            labels=self.labels,
+            classes=self.classes,
+            check=self.check,
+            fingerprints=self.fingerprints,
+            times=self.times,
+            given=self.given_split,
+            given_by=self.given_by,
+            held_out=_CITATION_SIZES if citation else (fifth, fifth),
+        )
 
     def subgraph(self, keep: NDArray[np.bool_]) -> Self:
         """The nodes in `keep` and the edges among them."""
@@ -57,6 +93,7 @@ class NodeGraph:
             texts={name: column.filter(keep) for name, column in self.texts.items()},
             labels=self.labels[keep],
             given_split=None if self.given_split is None else self.given_split[keep],
+            times=None if self.times is None else self.times[keep],
         )
 
     def undirected(self) -> Self:
@@ -75,7 +112,7 @@ class NodeGraph:
         return {name: digest.hexdigest() for name, digest in digests.items()}
 
     def pack(self) -> tuple[Tensors, Meta]:
-        arrays = {"labels": self.labels, "given_split": self.given_split}
+        arrays = {"labels": self.labels, "given_split": self.given_split, "times": self.times}
         if isinstance(self.numbers, np.ndarray):
             arrays["numbers"] = self.numbers
         else:
@@ -103,6 +140,7 @@ class NodeGraph:
             texts=dict(zip(meta["texts"], texts, strict=True)),
             labels=arrays["labels"],
             given_split=arrays.get("given_split"),
+            times=arrays.get("times"),
             check=DataCheck(**meta["check"]),
             **{name: meta[name] for name in _DESCRIPTION},
         )
@@ -136,10 +174,6 @@ def link(
     check.count("edge rows left out as self loops", num_listed - num_kept)
     check.count("edge rows merged as repeats", num_kept - num_edges)
     return _as_adjacency(links), check
-
-
-def dense(matrix: Matrix) -> np.ndarray:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def numbered(count: int) -> pa.LargeStringArray:

@@ -8,15 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from pyg_gnn.data.graph.node_graph import (
-    TEST,
-    TRAIN,
-    UNUSED,
-    VALIDATION,
-    NodeGraph,
-    link,
-    numbered,
-)
+from pyg_gnn.data.graph.node_graph import NodeGraph, link, numbered
+from pyg_gnn.data.splits import TEST, TRAIN, UNUSED, VALIDATION
 from pyg_gnn.errors import InputError
 
 PARTS = ("x", "y", "tx", "ty", "allx", "ally", "graph", "test.index")

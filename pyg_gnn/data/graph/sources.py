@@ -3,27 +3,26 @@
 import re
 import tempfile
 from collections.abc import Container
-from dataclasses import asdict
 from pathlib import Path
 from typing import TypeAlias
 
 from torch_geometric.data import Data, Dataset
 
+from pyg_gnn.data.features.reading import TrainedColumns
 from pyg_gnn.data.graph import linqs, planetoid
 from pyg_gnn.data.graph.assembling import from_data, from_tables
 from pyg_gnn.data.graph.citation_sets import NAMES, is_named, named_files
 from pyg_gnn.data.graph.node_graph import NodeGraph
-from pyg_gnn.data.graph.tables import TrainedColumns
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.progress import working
 from pyg_gnn.storage.archives import ARCHIVE_SUFFIXES, unpack
-from pyg_gnn.storage.cache import cached
+from pyg_gnn.storage.cache import cached, find_cached
 from pyg_gnn.storage.files import Source, files_of, is_on_disk
 
 GraphSource: TypeAlias = str | Path | Data | Dataset
 
-_CACHE_VERSION = 4
+_CACHE_VERSION = 5
 # A file of a graph: its format, the name that it shares with the others, and its part.
 _PATTERNS = {
     "content": r"(?P<name>[^.].*)\.(?P<part>content|cites)",
@@ -92,8 +91,14 @@ def load_graph(
     )
     if kind == "tables" and not all(part is None or is_on_disk(part) for part in parts.values()):
         return parse(kind, parts)  # a copy of a DataFrame on disk would outlive its use
-    key = {"version": _CACHE_VERSION, "kind": kind, "directed": directed, "read": asdict(read)}
-    key |= {"trained": trained}
+    key = {"version": _CACHE_VERSION, "kind": kind, "directed": directed, "read": read.model_dump()}
+    if trained is not None and kind in ("tables", "archive"):
+        # What training read of these very files serves too, if it has just the model's columns.
+        if entry := find_cached("nodes", parts, key):
+            graph = NodeGraph.unpack(*entry)
+            if (graph.number_names, list(graph.texts)) == trained:
+                return graph
+        key |= {"trained": trained}
     return NodeGraph.unpack(*cached("nodes", parts, key, lambda: parse(kind, parts).pack())[:2])
 
 

@@ -10,8 +10,11 @@ tolerance: 0.0
 seed: 0
 device: auto
 deterministic: false
-val_fraction: 0.0
-test_fraction: 0.0
+split: random
+test_from: null
+val_fraction: null
+test_fraction: null
+refit: false
 read:
   columns: {}
   encoding: utf-8
@@ -33,7 +36,6 @@ read:
 data: null
 nodes: null
 edges: null
-split: random
 directed: false
 inductive: false
 scaling: auto
@@ -58,3 +60,14 @@ consistency_warm_up: 200
 unsupervised: false
 walk_length: 5
 negatives: 20
+# These follow the data, and are chosen anew unless you change them above.
+from_data:
+  lr: 0.02
+  weight_decay: 0.002
+  schedule: constant
+  split: random
+  layers: 2
+  dropout: 0.5
+  input_dropout: 0.0
+  aggregator: mean
+  batching: full

@@ -10,8 +10,11 @@ tolerance: 0.0158
 seed: 0
 device: auto
 deterministic: false
+split: time
+test_from: null
 val_fraction: 0.2
 test_fraction: 0.2
+refit: false
 read:
   columns: {}
   encoding: utf-8
@@ -35,10 +38,15 @@ clicks: null
 buys: null
 sample: null
 min_clicks: 1
-split: time
 live: true
 model: purchase
 hidden: 4
 layers: 1
 dropout: 0.05
 monitor: log_loss
+# These follow the data, and are chosen anew unless you change them above.
+from_data:
+  batch_size: 32
+  weight_decay: 1.5
+  tolerance: 0.0158
+  split: time

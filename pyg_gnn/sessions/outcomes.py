@@ -1,38 +1,41 @@
 """A model's scores for labelled sessions, and every metric of them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from pyg_gnn.data.clicks.log import ClickLog
-from pyg_gnn.datasets import SessionDataset
 from pyg_gnn.models.purchase_objective import SessionObjective
 from pyg_gnn.sessions.challenge import Challenge, Thresholds
+from pyg_gnn.sessions.scoring import Scored
 from pyg_gnn.training import metrics
+from pyg_gnn.training.evaluation import join_outputs
 from pyg_gnn.training.objective import Metrics, Outputs
 
 CLICKS_SEEN = {"1": 1, "2": 2, "3": 3, "4": 4, "5": 5, "6-10": 10, "11+": np.inf}  # upper ends
 
 
 @dataclass(frozen=True)
-class Scores:
-    outputs: Outputs  # what `SessionObjective.predict` gives
-    nodes: np.ndarray  # [sessions] distinct items clicked
+class Outcomes:
     log: ClickLog
-    positions: np.ndarray  # [sessions] in `log`
-    prefixes: "Scores | None" = None  # for a live model, those of the sessions' beginnings
-    parent: np.ndarray | None = None  # [prefixes] in such scores, the session of each
+    outputs: Outputs  # what `SessionObjective.predict` gives for it
+    nodes: np.ndarray  # [sessions] distinct items clicked
+    prefixes: "Outcomes | None" = None  # for a live model, those of the sessions' beginnings
+    parent: np.ndarray | None = None  # [prefixes] the session of each of those
 
     @classmethod
-    def of(cls, dataset: SessionDataset, outputs: Outputs) -> Self:
-        at = dataset.positions
-        return cls(outputs, np.diff(dataset.node_ptr.numpy())[at], dataset.click_log, at)
+    def of(cls, log: ClickLog, chunks: Iterable[Scored]) -> Self:
+        parts = [(chunk.outputs, np.diff(chunk.graphs["node_ptr"])) for chunk in chunks]
+        outputs, nodes = zip(*parts, strict=True)
+        return cls(log, join_outputs(outputs), np.concatenate(nodes))
 
-    def with_prefixes(self, prefixes: "Scores", parent: np.ndarray) -> Self:
-        """`parent` has the session of each prefix in the log of `prefixes`."""
-        return replace(self, prefixes=replace(prefixes, parent=parent[prefixes.positions]))
+    @property
+    def main(self) -> "Outcomes":
+        """What the model's first metrics are of."""
+        return self.prefixes or self
 
     @property
     def labels(self) -> np.ndarray:
@@ -45,7 +48,7 @@ class Scores:
     @cached_property
     def challenge(self) -> Challenge | None:
         """None without item scores or item labels."""
-        if "bought" not in self.outputs or self.log.purchases is None:
+        if "bought" not in self.outputs:
             return None
         buying = self.outputs["buying"]
         return Challenge(
@@ -54,15 +57,15 @@ class Scores:
             ptr=np.append(0, np.cumsum(self.nodes[self.labels])),
             item_score=self.outputs["item_score"][buying].numpy(),
             item_bought=self.outputs["bought"][buying].numpy(),
-            item_count=self.log.purchases.item_count[self.positions[self.labels]],
+            item_count=self.log.fields["item_count"][self.labels],
         )
 
     def metrics(self, thresholds: Thresholds | None) -> Metrics:
         """Over all `prefixes` if there are any, else over the sessions."""
-        main = self.prefixes or self
+        main = self.main
         labels, score = main.labels, main.score
         basic = SessionObjective().metrics(main.outputs)
-        low, high = metrics.auc_interval(labels, score, main.parent)
+        low, high = metrics.auc_interval(labels, score, self.parent)
         found = {"auc": basic["auc"], "auc_low": low, "auc_high": high}
         found["average_precision"] = metrics.average_precision(labels, score)
         found["calibration_error"] = metrics.calibration_error(labels, score)
@@ -70,7 +73,7 @@ class Scores:
         if thresholds and self.challenge:
             found |= self.challenge.metrics(thresholds)
         if self.prefixes:
-            clicks = np.diff(main.log.click_ptr)[main.positions]
+            clicks = np.diff(main.log.click_ptr)
             bucket = np.searchsorted(list(CLICKS_SEEN.values()), clicks)
             for i, name in enumerate(CLICKS_SEEN):
                 found[f"auc_after_{name}_clicks"] = metrics.auc(
@@ -79,9 +82,9 @@ class Scores:
             found["auc_at_last_click"] = metrics.auc(self.labels, self.score)
         return found
 
-    def trivial(self, purchase_rate: float) -> Metrics:
+    def without_a_model(self, purchase_rate: float) -> Metrics:
         """The metrics of giving every example the training examples' purchase rate."""
-        labels = (self.prefixes or self).labels
+        labels = self.main.labels
         score = np.full(len(labels), purchase_rate)
         measures = (
             metrics.auc,

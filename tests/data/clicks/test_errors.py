@@ -112,9 +112,9 @@ def test_a_named_column_must_exist(saved):
 @pytest.mark.parametrize(
     "options", [{"columns": {"sesion": "a"}}, {"encoding": "utf-9"}, {"date_order": "dmy"}]
 )
-def test_bad_options(options):
-    with pytest.raises(InputError, match="Use"):
-        ReadOptions(**options)
+def test_bad_options(options, saved):
+    with pytest.raises(InputError, match=r"Use|should be"):
+        read_events(saved(GOOD), options=ReadOptions(**options))
 
 
 def test_limits(saved, monkeypatch):

@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyg_gnn.data.graph.tables import TrainedColumns, read_edges, read_nodes
+from pyg_gnn.data.features.reading import TrainedColumns
+from pyg_gnn.data.graph.tables import read_edges, read_nodes
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.options import ReadOptions
 

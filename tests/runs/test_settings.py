@@ -3,18 +3,18 @@ import re
 import pytest
 
 from pyg_gnn.errors import InputError
-from pyg_gnn.runs.settings import PRESETS, build, merge, read_settings, to_settings
+from pyg_gnn.runs.settings import PRESETS, merge, read_settings
 from pyg_gnn.sessions import SessionConfig
 
 
 def test_text_is_parsed_by_each_settings_type():
     given = {"lr": "1e-3", "live": "true", "patience": "null", "data": "007", "epochs": "3"}
     read = {"read.columns.item": "sku", "read.click_events": "view, cart"}
-    config = build(SessionConfig, merge({"read": {"encoding": "cp1252"}}, given, read))
+    config = SessionConfig(**merge({"read": {"encoding": "cp1252"}}, given, read))
     assert (config.lr, config.live, config.patience, config.data) == (0.001, True, None, "007")
     assert (config.read.encoding, config.read.columns) == ("cp1252", {"item": "sku"})
     assert config.read.click_events == ("view", "cart")
-    assert build(SessionConfig, to_settings(config)) == config
+    assert SessionConfig(**config.model_dump(mode="json")) == config
 
 
 @pytest.mark.parametrize(
@@ -22,16 +22,16 @@ def test_text_is_parsed_by_each_settings_type():
     [
         ({"epoch": 3}, "epoch is not a setting. Did you mean epochs?"),
         ({"read.nope": 1}, "read.nope is not a setting"),
-        ({"epochs": "2.5"}, "epochs is '2.5', expected a whole number"),
-        ({"epochs": 0}, "epochs is 0, expected at least 1"),
-        ({"lr": "nan"}, "lr is nan"),
-        ({"split": "public"}, "expected time or random"),
+        ({"epochs": "2.5"}, "epochs is 2.5, but should be a valid integer"),
+        ({"epochs": 0}, "epochs is 0, but should be greater than or equal to 1"),
+        ({"lr": "nan"}, "lr is 'nan', but should be a finite"),
+        ({"split": "latest"}, "should be 'time', 'random'"),
         ({"val_fraction": 0.5, "test_fraction": 0.5}, "nothing to train on"),
     ],
 )
 def test_a_bad_setting_is_named(settings, message):
     with pytest.raises(InputError, match=re.escape(message)):
-        build(SessionConfig, merge(settings))
+        SessionConfig(**merge(settings))
 
 
 def test_a_config_file_cannot_run_code(tmp_path):

@@ -1,6 +1,7 @@
 """The losses of the node task: by labels, and by random walks."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -28,14 +29,18 @@ class NodeClassification(Objective):
         )
 
     def predict(self, model: Any, batch: Data) -> Outputs:
-        predicted, losses, done = [], [], 0
+        predicted, confidence, losses, done = [], [], [], 0
         for logits in infer(model, batch.graph, batch.nodes):
             y, last = batch.y[done : done + len(logits)], logits.shape[1] - 1
-            loss = F.cross_entropy(logits, y.clamp(max=last), reduction="none")
+            log_chances = logits.log_softmax(1)
+            loss = F.nll_loss(log_chances, y.clamp(max=last), reduction="none")
             losses.append(loss.masked_fill(y > last, _WORST_LOSS))
-            predicted.append(logits.argmax(1))
+            best = log_chances.max(1)
+            predicted.append(best.indices)
+            confidence.append(best.values)
             done += len(logits)
-        return {"predicted": torch.cat(predicted), "loss": torch.cat(losses), "y": batch.y}
+        found = {"predicted": predicted, "log_confidence": confidence, "loss": losses}
+        return {name: torch.cat(parts) for name, parts in found.items()} | {"y": batch.y}
 
     def metrics(self, outputs: Outputs) -> Metrics:
         scores = f1_scores(outputs["y"].numpy(), outputs["predicted"].numpy())
@@ -46,19 +51,14 @@ class NodeClassification(Objective):
         return metrics["micro_f1"] - 0.2 * metrics["log_loss"]
 
 
+@dataclass
 class Consistency(NodeClassification):
-    """GRAND's loss: random `views` of every node, labelled or not, must agree with their mean.
+    """GRAND's loss: random `views` of every node, labelled or not, must agree with their mean."""
 
-    The mean is sharpened by `temperature`, and the term's `weight` rises over `warm_up` steps.
-    """
-
-    def __init__(self, weight: float, views: int, temperature: float, warm_up: int) -> None:
-        self.weight, self.views, self.temperature, self.warm_up = (
-            weight,
-            views,
-            temperature,
-            warm_up,
-        )
+    weight: float
+    views: int
+    temperature: float  # sharpens the mean
+    warm_up: int  # steps, over which the weight rises
 
     def loss(self, model: Any, batch: Data) -> Tensor:
         # [views, classes, nodes]: a softmax over a few classes vectorises across the nodes.

@@ -49,9 +49,9 @@ def test_logs_match_plain_python(clicks, delimiter, quoting, saved, tiny_chunks)
     assert log.session_ids.to_pylist() == sessions
     assert log.item_ids.to_pylist() == sorted({click[2] for click in clicks}, key=by_length)
     assert log.item_ids.take(log.item).to_pylist() == [click[2] for click in ordered]
-    assert log.purchases.item_count.tolist() == counts
+    assert log.fields["item_count"].tolist() == counts
     if bought:
-        assert log.purchases.item_bought.tolist() == [(c[0], c[2]) in bought for c in ordered]
+        assert log.fields["item_bought"].tolist() == [(c[0], c[2]) in bought for c in ordered]
 
 
 @fuzz

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from pyg_gnn.data.clicks.log import NEVER
 from pyg_gnn.data.clicks.reading import read_events
+from pyg_gnn.data.clicks.schema import NEVER
 from pyg_gnn.io.options import ReadOptions
 
 HEADER = "session_id,timestamp,item_id,category\n"
@@ -36,12 +36,15 @@ def ms(text):
 
 
 def clicks_of(log):
-    items, categories = log.item_ids.to_pylist(), [*log.category_ids.to_pylist(), None]
+    items, categories = (
+        log.item_ids.to_pylist(),
+        [*log.ids.get("category", pa.array([])).to_pylist(), None],
+    )
     return {
         "sessions": log.session_ids.to_pylist(),
         "ptr": log.click_ptr.tolist(),
         "items": [items[code] for code in log.item],
-        "categories": [categories[code] for code in log.category],
+        "categories": [categories[code] for code in log.column("category")],
         "times": None if log.time is None else log.time.tolist(),
     }
 
@@ -124,7 +127,9 @@ def test_compressed(suffix, compress, saved):
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
 def test_encodings(encoding, saved):
     path = saved(CLICKS.replace(",S\n", ",Küche\n").encode(encoding))
-    assert "Küche" in read_events(path, None, ReadOptions(encoding=encoding)).category_ids.tolist()
+    assert (
+        "Küche" in read_events(path, None, ReadOptions(encoding=encoding)).ids["category"].tolist()
+    )
 
 
 FRAMES = {
@@ -210,21 +215,21 @@ def test_ids_are_text(saved, tiny_chunks):
 def test_a_parquet_integer_matches_the_same_id_in_a_csv(saved, tmp_path):
     pd.DataFrame({"session": [2**62 + 1, 2**62], "item": 1}).to_parquet(tmp_path / "c.parquet")
     log = read_events(tmp_path / "c.parquet", saved(f"{2**62 + 1}\n"))
-    assert log.purchases.bought.tolist() == [False, True]
+    assert log.fields["bought"].tolist() == [False, True]
 
 
 def test_without_times_the_rows_keep_their_order(frame):
     log = read_events(frame[["session_id", "item_id"]])
     assert clicks_of(log)["items"] == ["5", "214536502", "214536502", "77", "77"]
-    assert (log.time, log.purchases, log.category.tolist()) == (None, None, [-1] * 5)
+    assert list(log.fields) == ["item"]
 
 
 def check_purchases(log):
     assert clicks_of(log) == EXPECTED
-    assert log.purchases.bought.tolist() == [False, False, True]
-    assert log.purchases.first_time.tolist() == [NEVER, NEVER, ms("2014-04-13 11:00")]
-    assert log.purchases.item_count.tolist() == [0, 0, 2]
-    assert log.purchases.item_bought.tolist() == [False, False, True, False, True]
+    assert log.fields["bought"].tolist() == [False, False, True]
+    assert log.fields["first_buy_time"].tolist() == [NEVER, NEVER, ms("2014-04-13 11:00")]
+    assert log.fields["item_count"].tolist() == [0, 0, 2]
+    assert log.fields["item_bought"].tolist() == [False, False, True, False, True]
     assert log.check.notes["buys in sessions without a click"] == 1
     assert log.check.notes["buys of items without a click in their session"] == 1
 
@@ -248,7 +253,7 @@ def test_purchase_events_never_count_as_clicks(saved):
     for buys in (None, events):
         log = read_events(events, buys, options)
         assert log.item_ids.to_pylist() == ["a"]
-        assert log.purchases.bought.tolist() == [True, False]
+        assert log.fields["bought"].tolist() == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -259,13 +264,13 @@ def test_labels_per_session(buys, frame, saved):
         read_events(frame, saved(buys)),
         read_events(frame.assign(bought=frame.session_id > 9)),
     ):
-        assert log.purchases.bought.tolist() == [False, False, True]
-        assert log.purchases.item_bought is log.purchases.first_time is None
+        assert log.fields["bought"].tolist() == [False, False, True]
+        assert log.fields.get("item_bought") is log.fields.get("first_buy_time") is None
 
 
 def test_columns_that_only_share_a_name_with_a_role_are_left_out(frame):
     log = read_events(frame.assign(type="shoes", label="spring sale"))
-    assert (clicks_of(log), log.purchases) == (EXPECTED, None)
+    assert (clicks_of(log), "bought" in log.fields) == (EXPECTED, False)
     assert log.check.notes["clicks: columns not used ('type', 'label')"] == 2
 
 
@@ -285,4 +290,4 @@ def test_every_row_is_accounted_for(saved):
 def test_real_sessions(real_data):
     folder = real_data / "yoochoose-sample"
     log = read_events(folder / "yoochoose-clicks.dat", folder / "yoochoose-buys.dat")
-    assert (len(log.session_ids), len(log.item), log.purchases.bought.sum()) == (10695, 42497, 805)
+    assert (len(log.session_ids), len(log.item), log.fields["bought"].sum()) == (10695, 42497, 805)

@@ -1,0 +1,23 @@
+"""The settings that every task shares."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from pyg_gnn.data.splits import SplitOptions
+from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
+from pyg_gnn.training import TrainConfig
+
+
+def _texts(paths: Any) -> Any:
+    return [*map(str, paths)] if isinstance(paths, list | tuple) else paths
+
+
+Paths = Annotated[str | tuple[str, ...], BeforeValidator(_texts)]  # files, folders or patterns
+
+
+class RunConfig(SplitOptions, TrainConfig):
+    """A task gives a setting the default None if it follows the data. Its candidates fill it in."""
+
+    refit: bool = False
+    read: ReadOptions = DEFAULT_OPTIONS

@@ -1,0 +1,90 @@
+"""The examples that a model was trained or chosen on, so that an evaluation can leave them out."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from pyg_gnn.data.examples import Examples
+from pyg_gnn.io.table import TEXT, raw_text
+from pyg_gnn.io.times import HOUR_MS
+from pyg_gnn.ops.cpu.launch import serial
+from pyg_gnn.storage.tensors import Tensors
+
+_SAME_HOURS = 24  # an export in another zone, or with dates alone, still matches
+_LAST_HOUR = (1 << 21) - 1  # in the year 2209
+_MIXER = 0x2545F4914F6CDD1D  # an odd factor, which carries the low bits into the high ones
+_SAME_LABELS = 0.75  # Where fewer of the labels agree, the ids are those of other data.
+
+
+@dataclass(frozen=True)
+class Seen:
+    """Other data may use the same ids again, so an id alone does not make a match."""
+
+    keys: np.ndarray  # [N] in order: a hash of the id and the mark, and in the low bits the hour
+    labels: np.ndarray  # [N] a byte of the hash of each one's label
+    timed: np.ndarray  # a bool
+
+    @classmethod
+    def of(cls, examples: Examples, rows: np.ndarray) -> Self:
+        hours = _hours(examples)
+        keys = (_identities(examples) + (0 if hours is None else hours))[rows]
+        order = keys.argsort()
+        return cls(keys[order], _labels(examples)[rows[order]], np.array(hours is not None))
+
+    def among(self, examples: Examples) -> np.ndarray:
+        """[N] which of the `examples` were seen."""
+        identity, hours = _identities(examples), _hours(examples)
+        earliest, latest = identity, identity + _LAST_HOUR
+        if self.timed and hours is not None:
+            earliest, latest = identity + hours - _SAME_HOURS, identity + hours + _SAME_HOURS
+        first = self.keys.searchsorted(earliest)
+        found = (self.keys.searchsorted(latest, side="right") > first) & (examples.labels >= 0)
+        agree = self.labels[first[found]] == _labels(examples)[found]
+        # A mark has ruled out other data already, and labels may have been corrected since.
+        return found & (examples.marks is not None or agree.sum() >= _SAME_LABELS * len(agree))
+
+    def pack(self) -> Tensors:
+        return {f"seen.{name}": torch.from_numpy(array) for name, array in vars(self).items()}
+
+    @classmethod
+    def unpack(cls, tensors: Tensors) -> Self | None:
+        if "seen.keys" not in tensors:
+            return None
+        return cls(*(tensors[f"seen.{name}"].numpy() for name in ("keys", "labels", "timed")))
+
+
+def _identities(examples: Examples) -> np.ndarray:
+    marks = (
+        0 if examples.marks is None else _hashes(examples.marks.dictionary)[examples.marks.indices]
+    )
+    return (_hashes(examples.ids) * 31 + marks) * _MIXER & ~_LAST_HOUR
+
+
+def _hours(examples: Examples) -> np.ndarray | None:
+    if examples.marks is None or examples.times is None:
+        return None
+    return (examples.times // HOUR_MS).clip(0, _LAST_HOUR)
+
+
+def _labels(examples: Examples) -> np.ndarray:
+    return _hashes(pa.array([*examples.classes, ""])).astype(np.uint8)[examples.labels]
+
+
+def _hashes(text: pa.Array) -> np.ndarray:
+    hashes = np.empty(len(text), np.uint64)
+    offsets, data = (np.array(part) for part in raw_text(text.cast(TEXT)))
+    _fnv1a(offsets, data, hashes)
+    return hashes.view(np.int64)
+
+
+@serial
+def _fnv1a(offsets: np.ndarray, data: np.ndarray, hashes: np.ndarray) -> None:
+    """Runs store these values, so they must never change."""
+    for i in range(len(hashes)):
+        value = np.uint64(0xCBF29CE484222325)
+        for at in range(offsets[i], offsets[i + 1]):
+            value = (value ^ np.uint64(data[at])) * np.uint64(0x100000001B3)
+        hashes[i] = value

@@ -1,0 +1,96 @@
+"""What a task tells `runs` about itself."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from markupsafe import Markup
+from torch.nn import Module
+
+from pyg_gnn.data.examples import Examples
+from pyg_gnn.data.splits import Split
+from pyg_gnn.data_check import DataCheck
+from pyg_gnn.runs.config import RunConfig
+from pyg_gnn.runs.files import Saved
+from pyg_gnn.runs.model import Scores, TrainedModel
+from pyg_gnn.training.objective import Metrics, Objective
+
+
+class Setup(NamedTuple):
+    """What `fit` is given."""
+
+    network: Module
+    train: Any
+    validation: Any  # None if there is nothing to watch
+    objective: Objective
+
+
+class Findings(NamedTuple):
+    """A task's own part of the report."""
+
+    title: str
+    lead: str = ""
+    charts: Sequence[Markup] = ()
+    baselines: Mapping[str, Metrics] = {}  # shown beside the model's results
+
+
+class Prepared(ABC):
+    """Examples that are split and encoded. Any number of fits can share them.
+
+    Whatever is fitted here, such as a vocabulary, must not look at the held-out examples.
+    """
+
+    scores_training = True  # whether the training examples are scored too, if any are held out
+
+    def __init__(self, config: Any, examples: Examples, split: Split) -> None:
+        self.config, self.examples, self.split = config, examples, split
+        self.check = DataCheck()  # what there is to say beyond what reading and splitting found
+
+    def candidates(self) -> dict[str, Any]:
+        """The configs among which validation is to choose, by name, with nothing left open."""
+        return {"model": self.config}
+
+    @abstractmethod
+    def setup(self, config: Any) -> Setup:
+        """An untrained network for one of the candidates, and its batches. torch is seeded."""
+
+    @abstractmethod
+    def model(self, config: Any, network: Any) -> TrainedModel:
+        """The trained `network`, with all that it needs to score other data."""
+
+    def score(self, model: Any, part: str) -> Scores:
+        return model.score(self.examples, self.split.rows(part))
+
+    def findings(self, model: Any, scores: dict[str, Scores], part: str) -> Findings:
+        """`part` is the last of those that were scored, and the one to draw."""
+        return Findings(self.examples.noun.title())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """
+    Attributes:
+        name: That of its command, of its presets' folder, and in its runs.
+        inputs: The settings that say where the data is. In Python, each may be the data itself.
+        read: From a config and the `inputs` by name to the examples.
+        named_data: Values of `data` that are no path, and what each is. The first is the default.
+        settings_of: The settings that some `inputs` bring with them.
+        headline: The metric that makes a leak likely if it is all but perfect.
+        migrations: The first turns a run of format 1 into one of format 2, and so on.
+    """
+
+    name: str
+    config: type[RunConfig]
+    inputs: Sequence[str]
+    read: Callable[..., Examples]
+    prepare: type[Prepared]
+    model: type[TrainedModel]
+    named_data: Mapping[str, str] = field(default_factory=dict)
+    settings_of: Callable[[dict[str, Any]], dict[str, Any]] = lambda inputs: {}
+    headline: str = ""
+    migrations: Sequence[Callable[[Saved], Saved]] = ()
+
+    @property
+    def format(self) -> int:
+        return len(self.migrations) + 1

@@ -1,0 +1,73 @@
+"""From a shop's tables to sessions that can be split and scored."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pyg_gnn.data.clicks.log import ClickLog
+from pyg_gnn.data.examples import Examples
+from pyg_gnn.data.splits import parts_named
+from pyg_gnn.data_check import DataCheck
+from pyg_gnn.datasets import SessionDataset, demo_shop
+from pyg_gnn.datasets.yoochoose import log_files
+from pyg_gnn.errors import InputError
+from pyg_gnn.io.table import used_bytes
+from pyg_gnn.sessions.config import SessionConfig
+
+
+def read_sessions(config: SessionConfig, data: str | None, clicks: Any, buys: Any) -> Examples:
+    """For training. The examples' data is a `SessionDataset`."""
+    if data is not None:
+        clicks, buys = files_named(data)
+    if clicks is None:
+        raise InputError("--buys needs --clicks: the table of what the sessions looked at.")
+    names = {"live", "min_clicks", "sample", "seed"}
+    dataset = SessionDataset(clicks, buys, options=config.read, **config.model_dump(include=names))
+    log, chosen = dataset.click_log, np.zeros(dataset.len(), bool)
+    chosen[dataset.positions] = True
+    examples, check = examples_of(log, chosen), DataCheck()
+    if not len(dataset):
+        when = " before its purchase (with --finished, all count)" * config.live
+        raise InputError(f"No session has {config.min_clicks} click(s){when}. Lower min_clicks.")
+    covered = log.fields.get("covered", np.ones_like(chosen))
+    check.count("sessions left out by min_clicks or sample", covered.sum() - len(dataset))
+    check.notes |= {"sessions": len(dataset), "sessions that buy": int((examples.labels > 0).sum())}
+    given = parts_named(log.ids["split"], log.fields["split"]) if "split" in log.fields else None
+    return replace(
+        examples,
+        data=dataset,
+        check=log.check | check,
+        fingerprints=lambda: dataset.fingerprints,
+        given=given,
+    )
+
+
+def files_named(data: str) -> tuple[Any, Any]:
+    """The files of the clicks and of the buys that `--data` stands for."""
+    return demo_shop() if data == "demo" else log_files(None if data == "yoochoose" else data)
+
+
+def examples_of(log: ClickLog, chosen: np.ndarray) -> Examples:
+    """The `chosen` sessions [S] have labels. Another week's log may use the same ids again."""
+    if "bought" not in log.fields:
+        raise InputError(
+            "The clicks do not say who bought. Give the purchases with --buys, or name a column "
+            "with --column event=NAME or --column label=NAME."
+        )
+    ids, first_clicks = log.session_ids, log.click_ptr[:-1]
+    if b"@" in used_bytes(ids):  # The same session may have been read without `session_gap`.
+        ids = pc.replace_substring_regex(ids, r"@[-\d]+T[\d:.]+$", "")
+    return Examples(
+        data=log,
+        noun="sessions",
+        ids=ids,
+        labels=np.where(chosen, log.fields["bought"], np.int8(-1)),
+        classes=("0", "1"),
+        check=log.check,
+        times=None if log.time is None else log.time[first_clicks],
+        marks=pa.DictionaryArray.from_arrays(log.item[first_clicks], log.item_ids),
+        by_time=True,
+    )

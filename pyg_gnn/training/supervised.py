@@ -1,0 +1,162 @@
+"""The objective of `fit` for a user's own model: predicting `batch.y`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+
+from pyg_gnn.errors import InputError
+from pyg_gnn.ops.checks import is_capturing
+from pyg_gnn.training.batches import labelled_part
+from pyg_gnn.training.objective import (
+    Metrics,
+    Objective,
+    Outputs,
+    call_model,
+    masked_mean,
+    uncompiled,
+)
+from pyg_gnn.training.targets import Regression, Target, target_of
+
+Measure = Callable[[Tensor, Tensor], Any]  # of the model's output and the truth
+Measures = Mapping[str, Measure] | Sequence[Measure]
+
+_SQUASHING = ("SigmoidBackward", "SoftmaxBackward", "ExpBackward")
+_KEEPING = (  # steps after which a probability is still one
+    *("View", "Squeeze", "Unsqueeze", "Reshape", "Select", "Slice", "Index"),
+    *("Clone", "Clamp", "ToCopy"),
+)
+
+
+class Supervised(Objective):
+    """The first batch tells the kind of target. If it has a `loss_mask`, only those rows count.
+
+    Args:
+        loss: In place of the target's usual one. The lowest validation loss then chooses the epoch.
+        metrics: Beside the usual ones, by name or as functions that have one.
+    """
+
+    def __init__(self, loss: Measure | None = None, metrics: Measures = ()) -> None:
+        if not isinstance(metrics, Mapping):
+            metrics = {getattr(m, "__name__", type(m).__name__): m for m in metrics}
+        self.own_loss, self.own_metrics, self.capturable = loss, metrics, loss is None
+        self.target: Target | None = None
+        self.device: torch.device | str = "cpu"
+
+    def loss(self, model: Module, batch: Any) -> Tensor:
+        output, y, mask = self._forward(model, batch)
+        if y is None:
+            raise InputError("The batch has no y. Add it, or pass an objective= of your own.")
+        if not is_capturing(output):
+            counted = (output, y) if mask is None else (output[mask != 0], y[mask != 0])
+            if not len(counted[1]):
+                return output.sum() * 0
+            if self.own_loss is None:
+                self._learn_target(*counted)
+        return self._mean_loss(output, y, mask)
+
+    def predict(self, model: Module, batch: Any) -> Outputs:
+        output, y, mask = self._forward(model, batch)
+        outputs = {"logits": output} | ({} if y is None else {"y": y})
+        return outputs if mask is None else {key: rows[mask] for key, rows in outputs.items()}
+
+    def metrics(self, outputs: Outputs) -> Metrics:
+        output, y = outputs["logits"].float(), outputs["y"]
+        target = target_of(output, y) if self.own_loss else self._learn_target(output, y)
+        found = target.metrics(output.numpy(), y.numpy()) if target.fits(output, y) else {}
+        with torch.no_grad():
+            loss = self._mean_loss(output.to(self.device), y.to(self.device), None)
+        found["loss" if self.own_loss else target.loss_name] = loss.item()
+        return found | {name: float(f(output, y)) for name, f in self.own_metrics.items()}
+
+    def quality(self, metrics: Metrics) -> float:
+        if self.own_loss or self.target is None:
+            return -metrics["loss"]
+        name = self.target.maximized
+        return metrics[name] if name else -metrics[self.target.loss_name]
+
+    def _forward(self, model: Module, batch: Any) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """The output, the truth in a shape that suits it, and the mask."""
+        node_type, part = labelled_part(batch)
+
+        def run(model: Module) -> Any:
+            output = call_model(model, batch)
+            return output.get(node_type, output) if isinstance(output, dict) else output
+
+        if not isinstance(output := run(model), Tensor):
+            raise InputError(
+                f"The model returns a {type(output).__name__}, expected a tensor. Return that "
+                "alone, or pass an objective= of your own."
+            )
+        raw, output = output, output.squeeze(1) if output.dim() == 2 else torch.atleast_1d(output)
+        if (y := getattr(part, "y", None)) is not None:
+            if y.numel() not in (output.numel(), len(output)):
+                raise InputError(
+                    f"The model gives {list(output.shape)}, but y is {list(y.shape)}. Give each "
+                    "row one class or a value for each output, or pass an objective= of your own."
+                )
+            y = y.reshape(output.shape if y.numel() == output.numel() else -1)
+        mask = getattr(part, "loss_mask", None)
+        if not (self.own_loss or is_capturing(output) or y is None or self._has_amounts(y)):
+            _refuse_probabilities(raw, lambda: run(uncompiled(model)))
+        self.device = output.device if self.own_loss else "cpu"  # A loss may hold class weights.
+        return output, y, mask
+
+    def _learn_target(self, output: Tensor, y: Tensor) -> Target:
+        """Refuse the labels that the usual loss would take in silence."""
+        target = self.target or target_of(output, y)
+        doubtful = isinstance(target, Regression) and not self._has_amounts(y)
+        if doubtful or not target.fits(output, y):
+            raise _unusable_labels(output, y)
+        self.target = target
+        return target
+
+    def _has_amounts(self, y: Tensor) -> bool:
+        """Whole numbers such as -1 and 1 may well be classes, so it takes a fraction to tell."""
+        if self.target is not None:
+            return isinstance(self.target, Regression)
+        return y.is_floating_point() and bool(y.nan_to_num().frac().any())
+
+    def _mean_loss(self, output: Tensor, y: Tensor, mask: Tensor | None) -> Tensor:
+        if self.own_loss is not None:
+            y = y.to(output.dtype) if y.shape == output.shape else y.long()
+            rows = slice(None) if mask is None else mask != 0
+            return self.own_loss(output[rows], y[rows]).mean()
+        if mask is not None:
+            mask = (mask != 0).view(-1, *[1] * (y.dim() - 1)).expand(y.shape)
+        if y.is_floating_point():  # NaN is a missing value.
+            mask = ~y.isnan() if mask is None else mask & ~y.isnan()
+        y = y if mask is None else y.masked_fill(~mask, 0)  # Such rows may hold any label.
+        return masked_mean(self.target.losses(output, y), mask)  # type: ignore[union-attr]
+
+
+def _unusable_labels(output: Tensor, y: Tensor) -> InputError:
+    values = y[y == y].float()
+    return InputError(
+        f"y runs from {values.min():g} to {values.max():g}, and the model gives "
+        f"{output[0].numel()} output(s) a row. Number the classes from 0, and leave unlabelled "
+        "rows out with a mask. For amounts, pass loss=torch.nn.functional.mse_loss."
+    )
+
+
+def _refuse_probabilities(output: Tensor, run_again: Callable[[], Tensor]) -> None:
+    """Refuse a model that ends in a sigmoid or a softmax, which autograd's record shows.
+
+    `run_again` calls the model, uncompiled, if `output` has no such record to read.
+    """
+    if not output.numel() or not 0 <= output.min().item() <= output.max().item() <= 1:
+        return
+    step = output.grad_fn
+    if step is None or "Compiled" in step.name():
+        with torch.enable_grad(), suppress(RuntimeError):  # Not every model runs with gradients.
+            step = run_again().grad_fn
+    while step is not None and step.name().startswith(_KEEPING):
+        step = step.next_functions[0][0]
+    if step is not None and step.name().startswith(_SQUASHING):
+        raise InputError(
+            "The model returns probabilities, expected logits. Remove the last sigmoid or softmax "
+            "from its forward: the loss applies one itself."
+        )
