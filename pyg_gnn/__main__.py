@@ -1,3 +1,3 @@
-from pyg_gnn.cli import main
+from pyg_gnn.cli import program
 
-main()
+program()

@@ -1,8 +1,6 @@
 """`pyg-gnn nodes train`, on Cora unless told otherwise, as a script that `torchrun` can start."""
 
-import sys
-
-from pyg_gnn.cli import main
+from pyg_gnn.cli import program
 
 if __name__ == "__main__":
-    main(["nodes", "train", *sys.argv[1:]])
+    program("nodes", "train")

@@ -1,8 +1,6 @@
 """`pyg-gnn sessions train`, as a script that `torchrun` can start."""
 
-import sys
-
-from pyg_gnn.cli import main
+from pyg_gnn.cli import program
 
 if __name__ == "__main__":
-    main(["sessions", "train", *sys.argv[1:]])
+    program("sessions", "train")

@@ -1,7 +1,10 @@
 """The `pyg-gnn` command: flags in, messages out. torch is imported only once there is work."""
 
+import atexit
 import io
+import os
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -41,15 +44,35 @@ def _options(
     pass
 
 
-def main(args: list[str] | None = None) -> None:
+def main(args: list[str]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Users' names may not fit a pipe's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with showing_checks():
-            app(
-                with_flag_for_each_file(sys.argv[1:] if args is None else args), prog_name="pyg-gnn"
-            )
+            app(with_flag_for_each_file(args), prog_name="pyg-gnn")
     except (InputError, OSError, MemoryError) as error:
         cause = "The data does not fit in memory." if isinstance(error, MemoryError) else error
         print(f"Error: {cause}", file=sys.stderr)
         sys.exit(1)
+
+
+def program(*words: str) -> None:
+    """`main` as a whole process, with `words` before its arguments.
+
+    Python would end by taking apart torch's objects, for a fifth of a short command's time. So the
+    process leaves once the exit handlers have run, of which the first to be registered is the last.
+    """
+    status = 1  # that of an error which nothing catches
+
+    @atexit.register
+    def leave() -> None:
+        with suppress(OSError):  # If the output cannot be written, Python goes on to say so.
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+
+    try:
+        main([*words, *sys.argv[1:]])
+    except SystemExit as stop:
+        status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+        raise

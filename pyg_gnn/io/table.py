@@ -1,9 +1,11 @@
 """What every source of rows looks like: named columns, read in chunks, that can point at a cell."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -136,6 +138,11 @@ class Cells:
         if np.count_nonzero(empty) > text.null_count:
             return pc.if_else(pa.array(empty), None, text)
         return text
+
+
+def thinned(rows: Any, most: int) -> Any:
+    """At most so many of the `rows` of an array, evenly spaced."""
+    return rows[:: max(1, math.ceil(len(rows) / most))]
 
 
 def is_text(values: pa.Array) -> bool:

@@ -1,5 +1,6 @@
 """A dense layer that, on the CPU, skips the zeros that ReLU and max pooling leave behind."""
 
+import math
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
@@ -87,7 +88,7 @@ def _gradients_in_chunks(
 ) -> list[Tensor | None]:
     summed = grad.new_zeros(len(weight)), torch.zeros_like(weight)
     stacked = [empty(part, *part.shape) for part in parts]  # takes no memory until it is written
-    step = -(-_CHUNK_VALUES // len(weight))
+    step = math.ceil(_CHUNK_VALUES / len(weight))
     for rows in (slice(first, first + step) for first in range(0, len(grad), step)):
         chunk = (None if tensor is None else tensor[rows] for tensor in (grad, out, *parts))
         pieces = _gradients(kernel, needs, weight, *chunk)

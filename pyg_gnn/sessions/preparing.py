@@ -1,6 +1,5 @@
 """A split log as the batches that a network learns from, and the model that comes of it."""
 
-import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +14,7 @@ from pyg_gnn.data.clicks.prefixes import prefixes_of
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.data.splits import Split
 from pyg_gnn.datasets import SessionDataset
+from pyg_gnn.io.table import thinned
 from pyg_gnn.loaders.session_loader import PrefixLoader, SessionLoader
 from pyg_gnn.models.purchase_objective import SessionObjective
 from pyg_gnn.progress import working
@@ -123,4 +123,4 @@ class PreparedSessions(Prepared):
 
     def _scored_rows(self, part: str) -> np.ndarray:
         rows = self.split.rows(part)
-        return rows[:: math.ceil(len(rows) / TRAIN_SAMPLE)] if part == "train" else rows
+        return thinned(rows, TRAIN_SAMPLE) if part == "train" else rows

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from importlib.metadata import version
@@ -65,3 +66,23 @@ def test_help_loads_no_heavy_library():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "Examples:" in result.stdout
     assert not {"torch", "numpy", "pandas", "pyarrow"} & set(result.stderr.split())
+
+
+def test_a_process_ends_with_its_status_its_output_and_no_temporary_cache(files, tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    env = os.environ | {"PYG_GNN_CACHE": str(files / "nodes.csv"), "TMPDIR": str(temporary)}
+    command = [
+        sys.executable,
+        "-m",
+        "pyg_gnn",
+        "nodes",
+        "train",
+        "--data",
+        files,
+        "--split",
+        "time",
+    ]
+    result = subprocess.run(command, capture_output=True, text=True, env=env)
+    assert (result.returncode, "needs a time column" in result.stderr) == (1, True)
+    assert "Nothing is cached" in result.stderr
+    assert not list(temporary.glob("pyg-gnn-*"))

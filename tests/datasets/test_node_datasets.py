@@ -243,7 +243,7 @@ def test_columns_are_matched_by_name_and_missing_ones_are_named():
     assert not encoder.encode(load_graph(nodes=nodes.assign(b=None), edges=LINE))[:, 1].any()
     with pytest.raises(InputError, match="'b' held numbers in training, but the row '0' has 'low'"):
         encoder.encode(load_graph(nodes=nodes.assign(b="low"), edges=LINE))
-    with pytest.raises(InputError, match="columns 'b', 'town', which these nodes lack"):
+    with pytest.raises(InputError, match="columns 'b', 'town', which these rows lack"):
         encoder.encode(load_graph(nodes=nodes[["id", "a"]], edges=LINE))
 
 

@@ -28,7 +28,7 @@ from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import NO_IDS, common_type, positions, positions_of_few
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.sources import open_table
-from pyg_gnn.io.table import Table, matches, quote
+from pyg_gnn.io.table import Table, matches, quote, thinned
 from pyg_gnn.io.times import HOUR_MS, INVALID, YEAR_MS, describe_period, now
 from pyg_gnn.progress import working
 from pyg_gnn.storage.files import Source
@@ -193,7 +193,7 @@ def _refuse_swapped(
 def _refuse_item_lists(clicks: Events, table: Table) -> None:
     """With a row for each session, a cell such as `5,6,5` would be one click on a new item."""
     if len(clicks) == len(clicks.session_ids) >= 20:
-        lists = matches(clicks.item_ids[:: len(clicks) // 1000 + 1], r"\[.*\]|\d+([,;| ] ?\d+)+")
+        lists = matches(thinned(clicks.item_ids, 1000), r"\[.*\]|\d+([,;| ] ?\d+)+")
         if lists.mean() > 0.5:
             raise InputError(
                 f"{table.name} has one row a session, with lists of items such as "

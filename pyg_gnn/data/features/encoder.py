@@ -18,7 +18,7 @@ from pyg_gnn.data.features.tails import Tail, compress_tails, find_tails
 from pyg_gnn.data.features.tokens import TokenVocabulary, fit_vocabularies, idf, unit_rows
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.table import quote_some
+from pyg_gnn.io.table import quote_some, thinned
 from pyg_gnn.ops import CSR
 from pyg_gnn.storage.tensors import Tensors, pack_text, unpack_text
 
@@ -176,7 +176,7 @@ class FeatureEncoder:
         return self.names[column] if self.names else f"feature {column}"
 
     def _check_range(self, standardised: np.ndarray, columns: np.ndarray, check: DataCheck) -> None:
-        sample = standardised[:: len(standardised) // 1000 + 1]
+        sample = thinned(standardised, 1000)
         if len(far := columns[(np.abs(sample) >= _CLIP).mean(0) > 0.5]):
             check.attention.append(
                 f"Most values of {quote_some([*map(self._name_of, far)])} lie far outside those of "

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pyg_gnn.data.features.columns import Matrix
+from pyg_gnn.io.table import thinned
 
 Tail = tuple[int, float, float]  # a column, its centre and its width
 
@@ -27,7 +28,7 @@ def find_tails(numbers: Matrix) -> list[Tail]:
         if len(values) < 3:
             continue
         # Distinct values, so that a common one does not make the span zero.
-        distinct = np.unique(np.append(values[:: len(values) // _MOST_ROWS + 1], 0))
+        distinct = np.unique(np.append(thinned(values, _MOST_ROWS), 0))
         if len(distinct) > 1 and _densest(distinct, 1 / 2)[1] < _FLATTENED * values.std():
             tails.append((int(column), *_densest(distinct, 1 / 4)))
     return tails
@@ -65,7 +66,7 @@ def _densest(ordered: np.ndarray, share: float) -> tuple[float, float]:
 def _candidates(numbers: Matrix) -> Iterator[tuple[int, np.ndarray]]:
     """The columns that a quick test of all at once cannot clear, with their values."""
     if isinstance(numbers, np.ndarray):
-        ordered = np.sort(numbers[:: len(numbers) // _MOST_ROWS + 1], axis=0)
+        ordered = np.sort(thinned(numbers, _MOST_ROWS), axis=0)
         half = len(ordered) // 2
         span = (ordered[half : 2 * half] - ordered[:half]).min(0)  # NaN with a missing value
         reach = np.fmax.reduce(numbers).astype(np.float64) - np.fmin.reduce(numbers)
