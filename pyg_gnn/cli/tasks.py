@@ -42,7 +42,11 @@ def train(task: str, options: dict[str, Any], next_command: Callable[[Any, Path]
             _say_summary(load_task(task).repeat(seeds, out=out, **options), out)
             return
         model = load_task(task).train(out=out, **options)
-    metrics = {"candidates": {}, "refit": False} | model.metrics  # An old run may lack them.
+    metrics = {
+        "candidates": {},
+        "refit": False,
+        "train": {},
+    } | model.metrics  # An old run may lack them.
     say_metrics(metrics["candidates"], "Candidates, on validation")
     say(f"\nmodel: {model.config.model}")
     say_metrics({part: metrics[part] for part in ("train", "validation", "test")})

@@ -1,17 +1,21 @@
 """Which examples train, validate and test: by a column, by a date, by time or at random."""
 
-from dataclasses import dataclass, field
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.table import quote
+from pyg_gnn.io.options import ReadOptions
+from pyg_gnn.io.roles import simplify
+from pyg_gnn.io.table import Table, quote
 from pyg_gnn.io.times import INVALID, describe_period
 from pyg_gnn.settings import Settings, Share
 
@@ -26,11 +30,16 @@ _SPELLINGS |= dict.fromkeys(("val", "valid", "dev"), VALIDATION)
 _STREAM = 0x7079_672D_676E_6E
 
 
+def _date(value: Any) -> Any:
+    """pydantic would take 20240301 for seconds since 1970."""
+    return datetime.fromisoformat(str(value)) if re.fullmatch(r"\d{8}", str(value)) else value
+
+
 class SplitOptions(Settings):
     """docs/settings.md describes each field. One that is None follows the data."""
 
     split: SplitKind | None = None
-    test_from: datetime | None = None
+    test_from: Annotated[datetime, BeforeValidator(_date)] | None = None
     val_fraction: Share | None = None
     test_fraction: Share | None = None
 
@@ -51,6 +60,7 @@ class Split:
     kind: SplitKind
     parts: np.ndarray  # [N] UNUSED, TRAIN, VALIDATION or TEST
     check: DataCheck = field(default_factory=DataCheck)
+    belongs_to: np.ndarray | None = None  # [N] as `parts`, but unlabelled examples may have one too
 
     def rows(self, part: str) -> np.ndarray:
         return np.flatnonzero(self.parts == PARTS[part])
@@ -59,13 +69,19 @@ class Split:
     def sizes(self) -> dict[str, int]:
         return {name: int(np.count_nonzero(self.parts == part)) for name, part in PARTS.items()}
 
+    def known_by(self, part: int) -> np.ndarray:
+        """[N] the examples that are not held out for a later part."""
+        return (
+            np.maximum(self.parts, UNUSED if self.belongs_to is None else self.belongs_to) <= part
+        )
+
     def training_on_all(self) -> "Split":
         return Split(self.kind, self.parts.clip(max=TRAIN))
 
     def validating_on(self, rows: np.ndarray) -> "Split":
         parts = self.parts.copy()
         parts[rows] = VALIDATION
-        return Split(self.kind, parts)
+        return Split(self.kind, parts, belongs_to=self.belongs_to)
 
 
 def draw_split(examples: Examples, options: SplitOptions, seed: int) -> Split:
@@ -81,11 +97,18 @@ def draw_split(examples: Examples, options: SplitOptions, seed: int) -> Split:
     if kind != "public":
         lacking = f"{examples.noun} left out for lack of a {'time' if kind == 'time' else 'split'}"
         check.count(lacking, (labelled & (parts == UNUSED)).sum(), of=int(labelled.sum()))
-        _hold_out(parts, examples, kind, options, seed)
+        _hold_out(parts, examples, kind, options, seed, check)
     if examples.given is not None and examples.given_by == "column" and kind != "column":
         check.attention.append(f"The split column is not used, as the split is set to {kind}.")
 
-    split = Split(kind, parts, check)
+    split = Split(kind, parts, check, examples.given if kind in ("column", "public") else None)
+    if kind == "time" and times is not None and not labelled.all():
+        belongs_to = np.zeros_like(parts)
+        for part in (part for part in (VALIDATION, TEST) if part in parts):
+            belongs_to[~labelled & (times >= times[parts == part].min())] = part
+        if options.test_from:
+            belongs_to[_from_date(examples, options.test_from)] = TEST
+        split = replace(split, belongs_to=belongs_to)
     if parts.any():
         sizes = ", ".join(f"{size:,} {name}" for name, size in split.sizes.items())
         check.notes[f"{kind} split, seed {seed}"] = sizes
@@ -99,6 +122,22 @@ def draw_split(examples: Examples, options: SplitOptions, seed: int) -> Split:
 def holds_split(sample: list[str]) -> bool:
     """Whether a column's first values fit its name: `split` may also be the arm of an A/B test."""
     return 2 * sum(value.lower() in _SPELLINGS for value in sample) >= len(sample)
+
+
+def check_unused_split(table: Table, roles: Mapping[str, int], options: ReadOptions) -> DataCheck:
+    """A column called `split` with other values than ours may still have been meant as one."""
+    if (
+        "split" in roles
+        or "split" in options.columns
+        or "split" not in map(simplify, table.columns)
+    ):
+        return DataCheck()
+    advice = "If it should, write those words. If not, pass --column split=none."
+    return DataCheck(
+        attention=[
+            f"The split column does not hold train and test, so it decides nothing. {advice}"
+        ]
+    )
 
 
 def parts_named(names: pa.Array, codes: np.ndarray) -> np.ndarray | None:
@@ -168,7 +207,12 @@ def _from_date(examples: Examples, date: datetime) -> np.ndarray:
 
 
 def _hold_out(
-    parts: np.ndarray, examples: Examples, kind: SplitKind, options: SplitOptions, seed: int
+    parts: np.ndarray,
+    examples: Examples,
+    kind: SplitKind,
+    options: SplitOptions,
+    seed: int,
+    check: DataCheck,
 ) -> None:
     """Move training examples to the parts that nothing has decided yet."""
     total, rows = int(np.count_nonzero(parts)), np.flatnonzero(parts == TRAIN)
@@ -181,6 +225,12 @@ def _hold_out(
         test, validation = 0, 0 if VALIDATION in parts else validation * len(rows) // max(total, 1)
     if examples.times is not None and (kind == "time" or (kind == "column" and examples.by_time)):
         order = rows[np.argsort(examples.times[rows], kind="stable")[::-1]]
+        for cut in {cut for cut in (test, test + validation) if 0 < cut < len(order)}:
+            tied = examples.times[order] == examples.times[order[cut]]
+            if tied[cut - 1]:  # The order of the file must not decide, as it may follow the labels.
+                order[tied] = own_generator(seed, "ties").permutation(order[tied])
+                label = f"{examples.noun} of the same time that are dealt to two parts at random"
+                check.count(label, tied.sum(), of=total, meaning="--test-from cuts between dates.")
     else:
         order = rows[stratified_order(examples.labels[rows], seed)]
     parts[order[: test + validation]] = VALIDATION

@@ -64,7 +64,8 @@ class NodeDataset(InMemoryDataset):
             root=None if root is None else Path(root).expanduser(),
         )
         options = SplitOptions(split=split, val_fraction=val_fraction, test_fraction=test_fraction)
-        parts = draw_split(graph.examples(citation=is_named(data)), options, seed).parts
+        drawn = draw_split(graph.examples(citation=is_named(data)), options, seed)
+        parts = drawn.parts
         labels, self.classes, _ = Classes.of_training(graph, parts)
         graph = without_leaks(graph, np.flatnonzero(parts == TRAIN), read.trusted_columns)
         graph.check.announce()
@@ -72,7 +73,7 @@ class NodeDataset(InMemoryDataset):
             dataclasses.replace(graph, given_split=parts, given_by="public"),
             read,
         )
-        self.encoder = FeatureEncoder.fit(graph, np.flatnonzero(parts < VALIDATION), scaling)
+        self.encoder = FeatureEncoder.fit(graph, np.flatnonzero(drawn.known_by(TRAIN)), scaling)
         x = as_tensor(self.encoder.encode(graph))
         self.data = Data(
             x=x if sparse or x.numel() > MAX_DENSE_VALUES else x.to_dense(),

@@ -57,10 +57,10 @@ class PreparedNodes(Prepared):
         with working("Encoding the features"):
             for name, part in PARTS.items():
                 if part == TRAIN or (config.inductive and split.sizes[name]):
-                    keep = parts <= (part if config.inductive else TEST)
+                    keep = split.known_by(part if config.inductive else TEST)
                     seen, y = graph.subgraph(keep), torch.from_numpy(self.classes.labels[keep])
                     if part == TRAIN:
-                        not_held_out = np.flatnonzero(parts[keep] <= TRAIN)
+                        not_held_out = np.flatnonzero(split.known_by(TRAIN)[keep])
                         self.encoder = FeatureEncoder.fit(seen, not_held_out, config.scaling)
                     tensors = GraphTensors(self.encoder.encode(seen), seen.adjacency, y)
                 nodes = torch.from_numpy(np.flatnonzero(parts[keep] == part))

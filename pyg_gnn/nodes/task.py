@@ -1,5 +1,6 @@
 """The node task as `runs` sees it, and the functions that users call."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ from pyg_gnn.nodes.preparing import PreparedNodes
 def _read(config: NodeConfig, **inputs: Any) -> Examples:
     public = config.split == "public"
     graph = load_graph(**inputs, public=public, directed=config.directed, read=config.read)
-    return graph.examples(citation=is_named(config.data))
+    examples = graph.examples(citation=is_named(config.data))
+    return replace(examples, by_time=config.read.columns.get("time", "none") != "none")
 
 
 def _settings_of(inputs: dict[str, Any]) -> dict[str, Any]:

@@ -204,10 +204,10 @@ def _refuse_changes(
         | {f"read.{k}": v for k, v in settings["read"].items()}
         for settings in (earlier["settings"], now["settings"])
     )
-    changes = [
+    changes = [  # Another format's reader may have made something else of the same files.
         f"the {name} data has changed"
         for name in now["data"]
-        if now["data"][name] != earlier["data"].get(name)
+        if now["data"][name] != earlier["data"].get(name) and now["format"] == earlier["format"]
     ] + [
         f"{key} was {before[key]} and is now {value}"
         for key, value in after.items()

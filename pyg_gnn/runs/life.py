@@ -22,9 +22,7 @@ from pyg_gnn.runs.settings import choose_inputs, merge, resolved_settings
 from pyg_gnn.runs.task import Findings, Prepared, Task
 from pyg_gnn.training import ranks
 
-REFIT = (
-    "The model is trained again on all rows. The metrics are those of the fit that held some out."
-)
+REFIT = "The model is trained again with the held-out rows too. The metrics are of the first fit."
 
 
 @sharing_cores()

@@ -91,7 +91,7 @@ class TrainedModel(Checking, ABC):
         noun, labelled = examples.noun, examples.labels >= 0
         if not labelled.any():
             raise InputError(f"None of the {noun} has a label. Name them with --column label=NAME.")
-        seen = labelled & (False if self.seen is None else self.seen.among(examples))
+        seen = labelled & (False if self.seen is None else self.seen.among(examples, check))
         if self.seen is None:
             check.attention.append(
                 f"This run does not list the {noun} that it was trained on, so any of them among "

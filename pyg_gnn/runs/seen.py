@@ -8,6 +8,7 @@ import pyarrow as pa
 import torch
 
 from pyg_gnn.data.examples import Examples
+from pyg_gnn.data_check import DataCheck
 from pyg_gnn.io.table import TEXT, raw_text
 from pyg_gnn.io.times import HOUR_MS
 from pyg_gnn.ops.cpu.launch import serial
@@ -16,7 +17,7 @@ from pyg_gnn.storage.tensors import Tensors
 _SAME_HOURS = 24  # an export in another zone, or with dates alone, still matches
 _LAST_HOUR = (1 << 21) - 1  # in the year 2209
 _MIXER = 0x2545F4914F6CDD1D  # an odd factor, which carries the low bits into the high ones
-_SAME_LABELS = 0.75  # Where fewer of the labels agree, the ids are those of other data.
+_SAME_LABELS = 0.3  # Cohen's kappa. If the labels agree less, the ids are those of other data.
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Seen:
         order = keys.argsort()
         return cls(keys[order], _labels(examples)[rows[order]], np.array(hours is not None))
 
-    def among(self, examples: Examples) -> np.ndarray:
+    def among(self, examples: Examples, check: DataCheck) -> np.ndarray:
         """[N] which of the `examples` were seen."""
         identity, hours = _identities(examples), _hours(examples)
         earliest, latest = identity, identity + _LAST_HOUR
@@ -42,9 +43,16 @@ class Seen:
             earliest, latest = identity + hours - _SAME_HOURS, identity + hours + _SAME_HOURS
         first = self.keys.searchsorted(earliest)
         found = (self.keys.searchsorted(latest, side="right") > first) & (examples.labels >= 0)
-        agree = self.labels[first[found]] == _labels(examples)[found]
-        # A mark has ruled out other data already, and labels may have been corrected since.
-        return found & (examples.marks is not None or agree.sum() >= _SAME_LABELS * len(agree))
+        if examples.marks is None and found.any():  # A mark would have ruled out other data.
+            then, now = self.labels[first[found]], _labels(examples)[found]
+            by_chance = np.bincount(then, minlength=256)[now].mean() / len(then)
+            if (then == now).mean() - by_chance < _SAME_LABELS * (1 - by_chance):
+                check.attention.append(
+                    f"{found.sum():,} {examples.noun} have ids of training but unrelated labels, "
+                    "so they are taken for others. If they are the same, the figures flatter it."
+                )
+                return np.zeros_like(found)
+        return found
 
     def pack(self) -> Tensors:
         return {f"seen.{name}": torch.from_numpy(array) for name, array in vars(self).items()}

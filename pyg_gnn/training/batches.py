@@ -17,6 +17,7 @@ from pyg_gnn.errors import InputError
 from pyg_gnn.loaders import GraphLoader, Loader, SessionLoader
 from pyg_gnn.loaders.graph_loader import UnsuitedGraphs, check_batch
 
+MASKS = ("train_mask", "val_mask", "test_mask")
 Graphs: TypeAlias = Data | HeteroData
 
 
@@ -26,7 +27,7 @@ class ForeignBatches:
 
     source: Any
     device: torch.device
-    mask: str  # "train_mask", "val_mask" or "test_mask"
+    mask: str  # one of `MASKS`
 
     def __len__(self) -> int:
         return len(self.source)
@@ -56,13 +57,22 @@ class ForeignBatches:
         if "batch_size" in batch and "n_id" in batch:  # PyG's samplers put their seed nodes first
             seeds = torch.arange(len(batch.n_id), device=self.device) < batch.batch_size
             training = self.mask == "train_mask" and self.mask in batch
-            return seeds & batch.train_mask if training else seeds
-        if "train_mask" in batch and self.mask not in batch:
+            return seeds & batch.train_mask.bool() if training else seeds
+        if self.mask not in batch:
+            for other in (name for name in MASKS if name in batch):
+                raise InputError(
+                    f"The graph has a {other} but no {self.mask}. Add it, or a loss_mask of the "
+                    "nodes that should count."
+                )
+            return None
+        mask, y = batch[self.mask], getattr(batch, "y", None)
+        misfits = mask.dim() != 1 or (y is not None and len(mask) != len(y))
+        if misfits or (mask.dtype != torch.bool and (mask != mask.bool()).any()):
             raise InputError(
-                f"The graph has a train_mask but no {self.mask}. Add it, or a loss_mask of the "
-                "nodes that should count."
+                f"{self.mask} is {mask.dtype} of shape {list(mask.shape)}, expected true or false "
+                "for each row of y. Of several splits, choose one column."
             )
-        return getattr(batch, self.mask, None)
+        return mask.bool()
 
 
 Batches = Loader | ForeignBatches
@@ -85,7 +95,7 @@ def as_batches(
         kind: Any = SessionLoader if isinstance(data, SessionDataset) else GraphLoader
         with suppress(UnsuitedGraphs):
             loader = kind(data, batch_size, shuffle)
-            if len(data) and not {mask, "train_mask"} & set(data[0].keys()):
+            if len(data) and set(MASKS).isdisjoint(data[0].keys()):
                 return loader.to(device)
         data = DataLoader(data, batch_size, shuffle=shuffle and len(data) > 0)
     return ForeignBatches(data, device, mask)

@@ -23,6 +23,7 @@ History = list[dict[str, float]]
 class State:
     history: History = field(default_factory=list)  # a row for each finished epoch
     qualities: list[float] = field(default_factory=list)  # of those epochs
+    scheduler_steps: int = 0  # of the caller's scheduler, also in earlier calls of `fit`
     stopped: bool = False  # by a callback
     step: int = 0  # steps taken in the epoch under way
     total_loss: float = 0.0  # their summed loss

@@ -5,6 +5,7 @@ import logging
 import math
 import threading
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -54,7 +55,7 @@ def fit(
     minimize: str | None = None,
     optimizer: Any = None,
     scheduler: Any = None,
-    callbacks: Sequence[Callback] = (),
+    callbacks: Callback | Sequence[Callback] = (),
     config: TrainConfig | None = None,
     checkpoint: str | Path | None = None,
     **settings: Any,
@@ -76,9 +77,10 @@ def fit(
         checkpoint: A file, written after each epoch and on Ctrl-C or SIGTERM. If it exists,
             training goes on from it.
     """
+    asked = settings.keys() | (config.model_fields_set if config else set())
     if isinstance(optimizer, str):
         settings["optimizer"], optimizer = optimizer, None
-    elif optimizer is not None and (unused := settings.keys() & {"lr", "weight_decay", "schedule"}):
+    elif optimizer is not None and (unused := asked & {"lr", "weight_decay", "schedule"}):
         raise InputError(
             f"{min(unused)}= does not apply to an optimiser of your own. Set it there."
         )
@@ -93,6 +95,8 @@ def fit(
         raise InputError("There is nothing to train on: the data has no examples.")
     if validation is not None:
         validation = as_batches(validation, BATCH_SIZE, device, mask="val_mask")
+    elif metrics or maximize or minimize:
+        raise InputError("Metrics are measured on validation data. Pass some, or add a val_mask.")
     with (
         ranks.joined(device),
         seeded(config.seed, device, config.deterministic),
@@ -104,6 +108,7 @@ def fit(
         with closing(Optimizer(model, config, device, optimizer, scheduler)) as steps:
             path = None if checkpoint is None else Path(checkpoint)
             loop = _Loop(model, objective, steps, train, path, interrupted)
+            callbacks = [callbacks] if callable(callbacks) else callbacks
             state = loop.run(validation, _quality(objective, maximize, minimize), callbacks)
     model.load_state_dict(state.best_weights)
     model.eval()
@@ -140,6 +145,8 @@ class _Loop:
         self.epoch_steps = len(train)
         self.all_steps = min(config.epochs * self.epoch_steps, config.max_steps or 2**62)
         self.saved_at = -math.inf
+        if resuming and optimizer.scheduler is not None:
+            self._replay_scheduler()
 
     def run(
         self, validation: Batches | None, quality: Quality, callbacks: Sequence[Callback]
@@ -152,7 +159,6 @@ class _Loop:
                 and not state.stopped
                 and len(state.history) - state.improved_epoch < patience
             ):
-                self._advance_schedule()
                 self.model.train()
                 started = time.perf_counter()
                 row = {"epoch": len(state.history) + 1, "loss": self._train_epoch()}
@@ -161,6 +167,8 @@ class _Loop:
                     break
                 row["seconds"] = time.perf_counter() - started
                 self._finish_epoch(row, validation, quality)
+                if self.optimizer.scheduler is not None and not self.optimizer.steps_each_batch:
+                    self._step_scheduler(-1)
                 self._call_back(callbacks, row)
                 if state.stopped or time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS:
                     self._save()
@@ -235,12 +243,23 @@ class _Loop:
             answers = [callback(dict(row)) for callback in callbacks if ranks.rank() == 0]
             self.state.stopped = ranks.gather(any(a is True or a is np.True_ for a in answers))[0]
 
-    def _advance_schedule(self) -> None:
-        """A scheduler may watch the validation loss; without one, that of training."""
-        if self.optimizer.scheduler is not None:
-            rows = zip(self.state.history, self.state.qualities, strict=True)
-            epochs = [(next(row[n] for n in _LOSSES if n in row), quality) for row, quality in rows]
-            self.optimizer.advance_schedule(epochs, self._steps_taken())
+    def _step_scheduler(self, epoch: int) -> None:
+        """It may watch that epoch's validation loss; without one, that of training."""
+        row = self.state.history[epoch]
+        loss = next(row[name] for name in _LOSSES if name in row)
+        self.optimizer.step_scheduler(loss, self.state.qualities[epoch])
+
+    def _replay_scheduler(self) -> None:
+        """After a resume, take again the steps that it lacks. So no checkpoint holds its state."""
+        scheduler, state = self.optimizer.scheduler, self.state
+        taken = self._steps_taken() if self.optimizer.steps_each_batch else len(state.history)
+        lacking = state.scheduler_steps - scheduler.last_epoch if state.scheduler_steps else taken
+        with warnings.catch_warnings(action="ignore"):  # that the optimiser takes no step between
+            for step in range(taken - lacking, taken):
+                if self.optimizer.steps_each_batch:
+                    scheduler.step()
+                else:
+                    self._step_scheduler(step)
 
     def _stop(self) -> None:
         self._save()
@@ -248,5 +267,6 @@ class _Loop:
 
     def _save(self) -> None:
         if self.path is not None:
+            self.state.scheduler_steps = getattr(self.optimizer.scheduler, "last_epoch", 0)
             checkpoints.save(self.path, self.state, self.model, self.optimizer)
             self.saved_at = time.monotonic()

@@ -1,7 +1,6 @@
 """The optimiser that a config describes or a caller brings, with its state as flat tensors."""
 
 import math
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -57,7 +56,13 @@ class Optimizer:
         if own is None:
             lr = self.lr if self._device_lr is None else self._device_lr
             own = _KINDS[config.optimizer](groups, lr, weight_decay=config.weight_decay, fused=True)
+        if isinstance(scheduler, str):
+            raise InputError(
+                "scheduler= takes a torch scheduler. For ours, pass schedule='cosine'."
+            )
         self.dense = own if isinstance(own, torch.optim.Optimizer) else own(groups)
+        if isinstance(self.dense, torch.optim.LBFGS):
+            raise InputError("LBFGS takes several passes a step, which fit does not do.")
         theirs = [p for group in self.dense.param_groups for p in group["params"]]
         if set(theirs).isdisjoint(model.parameters()) and self.parameters:
             raise InputError("The optimiser holds none of the model's parameters.")
@@ -97,22 +102,11 @@ class Optimizer:
         for table in self.tables:
             table.step(self.lr)
 
-    def advance_schedule(self, epochs: list[tuple[float, float]], steps: int) -> None:
-        """Bring the caller's scheduler up to so many `steps` and `epochs` (their loss and quality).
-
-        A resumed run replays them all, so a checkpoint need not hold the scheduler's state.
-        """
-        if (scheduler := self.scheduler) is None:
-            return
-        with warnings.catch_warnings(action="ignore"):  # that a replay takes no optimiser steps
-            for epoch in range(
-                scheduler.last_epoch, steps if self.steps_each_batch else len(epochs)
-            ):
-                if isinstance(scheduler, ReduceLROnPlateau):
-                    loss, quality = epochs[epoch]
-                    scheduler.step(loss if scheduler.mode == "min" else quality)
-                else:
-                    scheduler.step()
+    def step_scheduler(self, loss: float, quality: float) -> None:
+        if isinstance(self.scheduler, ReduceLROnPlateau):
+            self.scheduler.step(loss if self.scheduler.mode == "min" else quality)
+        else:
+            self.scheduler.step()
 
     @contextmanager
     def capturing(self) -> Iterator[None]:

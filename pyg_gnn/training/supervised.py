@@ -1,5 +1,6 @@
 """The objective of `fit` for a user's own model: predicting `batch.y`."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -41,7 +42,13 @@ class Supervised(Objective):
 
     def __init__(self, loss: Measure | None = None, metrics: Measures = ()) -> None:
         if not isinstance(metrics, Mapping):
-            metrics = {getattr(m, "__name__", type(m).__name__): m for m in metrics}
+            functions: Any = metrics if isinstance(metrics, list | tuple) else [metrics]
+            metrics = {_name_of(function): function for function in functions}
+            if len(metrics) < len(functions):
+                raise InputError("Two metrics have one name. Pass a dict that names each.")
+        for function in (*metrics.values(), *filter(None, [loss])):
+            if not callable(function) or isinstance(function, type):
+                raise InputError(f"Got {function!r}, expected a function of the output and y.")
         self.own_loss, self.own_metrics, self.capturable = loss, metrics, loss is None
         self.target: Target | None = None
         self.device: torch.device | str = "cpu"
@@ -51,8 +58,8 @@ class Supervised(Objective):
         if y is None:
             raise InputError("The batch has no y. Add it, or pass an objective= of your own.")
         if not is_capturing(output):
-            counted = (output, y) if mask is None else (output[mask != 0], y[mask != 0])
-            if not len(counted[1]):
+            counted = (output, y) if mask is None else (output[mask], y[mask])
+            if not _is_labelled(counted[1]).any():
                 return output.sum() * 0
             if self.own_loss is None:
                 self._learn_target(*counted)
@@ -64,9 +71,13 @@ class Supervised(Objective):
         return outputs if mask is None else {key: rows[mask] for key, rows in outputs.items()}
 
     def metrics(self, outputs: Outputs) -> Metrics:
-        output, y = outputs["logits"].float(), outputs["y"]
+        labelled = _is_labelled(outputs["y"])
+        output, y = outputs["logits"][labelled].float(), outputs["y"][labelled]
         target = target_of(output, y) if self.own_loss else self._learn_target(output, y)
-        found = target.metrics(output.numpy(), y.numpy()) if target.fits(output, y) else {}
+        # With another loss than a distance, an output may be a margin or a log-rate, not y itself.
+        unlike_y = self.own_loss and not re.search("(?i)mse|l1|huber", _name_of(self.own_loss))
+        applies = target.fits(output, y) and not (unlike_y and isinstance(target, Regression))
+        found = target.metrics(output.numpy(), y.numpy()) if applies else {}
         with torch.no_grad():
             loss = self._mean_loss(output.to(self.device), y.to(self.device), None)
         found["loss" if self.own_loss else target.loss_name] = loss.item()
@@ -99,7 +110,8 @@ class Supervised(Objective):
                     "row one class or a value for each output, or pass an objective= of your own."
                 )
             y = y.reshape(output.shape if y.numel() == output.numel() else -1)
-        mask = getattr(part, "loss_mask", None)
+        if (mask := getattr(part, "loss_mask", None)) is not None:
+            mask = mask.bool()
         if not (self.own_loss or is_capturing(output) or y is None or self._has_amounts(y)):
             _refuse_probabilities(raw, lambda: run(uncompiled(model)))
         self.device = output.device if self.own_loss else "cpu"  # A loss may hold class weights.
@@ -122,15 +134,25 @@ class Supervised(Objective):
 
     def _mean_loss(self, output: Tensor, y: Tensor, mask: Tensor | None) -> Tensor:
         if self.own_loss is not None:
-            y = y.to(output.dtype) if y.shape == output.shape else y.long()
-            rows = slice(None) if mask is None else mask != 0
+            are_classes = y.shape != output.shape and not y.is_floating_point()
+            y = y.long() if are_classes else y.to(output.dtype)
+            rows = _is_labelled(y) if mask is None else mask & _is_labelled(y)
             return self.own_loss(output[rows], y[rows]).mean()
         if mask is not None:
-            mask = (mask != 0).view(-1, *[1] * (y.dim() - 1)).expand(y.shape)
+            mask = mask.view(-1, *[1] * (y.dim() - 1)).expand(y.shape)
         if y.is_floating_point():  # NaN is a missing value.
             mask = ~y.isnan() if mask is None else mask & ~y.isnan()
         y = y if mask is None else y.masked_fill(~mask, 0)  # Such rows may hold any label.
         return masked_mean(self.target.losses(output, y), mask)  # type: ignore[union-attr]
+
+
+def _is_labelled(y: Tensor) -> Tensor:
+    """[rows] whether any value is there. NaN differs from itself."""
+    return y == y if y.dim() == 1 else (y == y).flatten(1).any(1)
+
+
+def _name_of(function: Any) -> str:
+    return getattr(function, "__name__", type(function).__name__)
 
 
 def _unusable_labels(output: Tensor, y: Tensor) -> InputError:

@@ -77,12 +77,19 @@ class Regression(Target):
         return F.mse_loss(output, y.to(output.dtype), reduction="none")
 
     def metrics(self, output: np.ndarray, y: np.ndarray) -> Metrics:
+        """The means over the targets, each where it is known."""
         from sklearn.metrics import mean_absolute_error, r2_score
 
-        pairs = y[whole := ~np.isnan(y).reshape(len(y), -1).any(1)], output[whole]
-        if whole.sum() < 2 or not np.isfinite(pairs[1]).all():
+        columns = zip(y.reshape(len(y), -1).T, output.reshape(len(y), -1).T, strict=True)
+        pairs = [
+            (true[known], said[known])
+            for true, said in columns
+            if (known := true == true).sum() > 1
+        ]
+        if not pairs or not np.isfinite(output).all():
             return {"mae": np.nan, "r2": np.nan}
-        return {"mae": float(mean_absolute_error(*pairs)), "r2": float(r2_score(*pairs))}
+        measures = {"mae": mean_absolute_error, "r2": r2_score}
+        return {name: float(np.mean([f(*pair) for pair in pairs])) for name, f in measures.items()}
 
     def fits(self, output: Tensor, y: Tensor) -> bool:
         return output.shape == y.shape

@@ -53,9 +53,12 @@ def test_a_graph_follows_tensors_on_the_device_and_freezes_all_else():
 
 def test_training_uploads_the_log_once(shop, gpu):
     size = sum(array.nbytes for array in SessionDataset(*shop).fields.values())
-    before = gpu.uploaded_bytes
-    sessions.train(*shop, live=False, epochs=1, batch_size=1024, hidden=2)
-    assert size < gpu.uploaded_bytes - before < 2 * size
+    uploaded = []
+    for epochs in (1, 4):
+        before = gpu.uploaded_bytes
+        sessions.train(*shop, live=False, epochs=epochs, batch_size=1024, hidden=2)
+        uploaded.append(gpu.uploaded_bytes - before)
+    assert uploaded[0] > size > 4 * (uploaded[1] - uploaded[0])
 
 
 def test_every_kernel_was_launched_and_compiled_for_an_h100(gpu):

@@ -64,6 +64,7 @@ def test_a_column_called_split_may_be_a_feature(tables):
     tables["nodes"]["split"] = ["arm A", "arm B"] * 150
     model = nodes.train(**tables, model="linear", epochs=1)
     assert (model.config.split, model.encoder.text_columns) == ("random", ["split"])
+    assert "decides nothing" in model.metrics["attention"][0]
 
 
 def test_a_table_of_labels_may_hold_the_split_but_one_of_buys_may_not(shop):
@@ -77,3 +78,22 @@ def test_a_table_of_labels_may_hold_the_split_but_one_of_buys_may_not(shop):
         sessions.train(shop[0], shop[1].assign(split="train"))
     with pytest.raises(InputError, match="more than one split"):
         sessions.train(shop[0].assign(split=np.resize(["train", "test"], len(shop[0]))), shop[1])
+
+
+def test_unlabelled_nodes_of_the_future_stay_out_of_an_inductive_model(tables):
+    table = tables["nodes"].assign(
+        joined=pd.date_range("2024-01-01", periods=300), town=["Oslo", "Lima"] * 150
+    )
+    table.loc[250:, ["label", "town"]] = None, "Future"
+    for split in ({"test_from": "20240801"}, {"split": "time"}):
+        model = nodes.train(
+            nodes=table, edges=tables["edges"], inductive=True, model="gcn", epochs=1, **split
+        )
+        assert "town: Future" not in model.encoder.feature_names
+
+
+def test_rows_of_one_date_are_not_cut_in_the_order_of_the_file(tables):
+    table = tables["nodes"].sort_values("label").assign(joined=["2022-01-01", "2024-01-01"] * 150)
+    model = nodes.train(nodes=table, edges=tables["edges"], split="time", model="gcn", epochs=1)
+    assert model.predictions.query("split == 'test'").actual.nunique() == 3
+    assert "same time" in model.metrics["attention"][0]

@@ -1,4 +1,5 @@
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -182,7 +183,16 @@ def test_evaluate_tells_the_training_graph_from_another_with_the_same_ids(tables
     renamed = dict(zip(tables["nodes"].id, np.roll(tables["nodes"].id, 1), strict=True))
     other, model = {name: table.replace(renamed) for name, table in tables.items()}, nodes.load("r")
     assert model.evaluate(**other)["micro_f1"] > 0.9
-    assert model.notes["nodes scored"] == 300
+    assert (model.notes["nodes scored"], "unrelated labels" in model.attention[0]) == (300, True)
+    model.evaluate(**tables | {"nodes": tables["nodes"].replace("青", "grün")})
+    assert model.notes["nodes scored"] == 60
     for labels, message in ((None, "has a label"), ("other", "Spell them alike")):
         with pytest.raises(InputError, match=message):
             model.evaluate(**tables | {"nodes": tables["nodes"].assign(label=labels)})
+
+
+def test_resuming_a_finished_run_of_format_1_does_nothing(run):
+    folder = Path(__file__).parent / "format-1"
+    shutil.copytree(folder / "sage", "old")
+    assert run(f"train --resume --out old --data {folder}")[0] == 0
+    assert Path("old/run.json").read_bytes() == (folder / "sage" / "run.json").read_bytes()

@@ -177,7 +177,7 @@ def test_a_refit_learns_from_all_rows_and_keeps_the_held_out_results(case, tmp_p
         ),
     )
     assert refitted.evaluate(**case.tables)["seen_in_training"] == 1
-    assert "trained again on all rows" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "are of the first fit" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_run_without_held_out_rows_drops_the_predictions_of_the_one_before(case, tmp_path):

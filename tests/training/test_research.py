@@ -148,6 +148,8 @@ def test_a_callback_logs_or_stops_and_the_stop_outlasts_a_resume(tmp_path):
             "another optimiser",
         ),
         ({"optimizer": torch.optim.SGD(Net().parameters())}, "none of the model's"),
+        ({"metrics": [lambda *_: 0, lambda *_: 1]}, "one name"),
+        ({"loss": "mse"}, "expected a function"),
         ({"maximize": "accuracy"}, "one of: mae, r2, mse"),
     ],
 )
@@ -201,3 +203,31 @@ def test_typed_graphs_are_classified():
         data.y = (data["item"].x[:, 0].sum() > 0).long().view(1)
     fit(model, graphs[:150], epochs=10, batch_size=16, lr=0.1)
     assert evaluate(model, graphs[150:])["micro_f1"] > 0.9
+
+
+def test_a_loss_gets_amounts_as_they_are_and_no_missing_ones():
+    def gaussian(output, y):
+        return F.gaussian_nll_loss(output[:, 0], y, F.softplus(output[:, 1]))
+
+    model, data = Net(2), graph(lambda x: (0.5 + x[:, 0] / 9).masked_fill(x[:, 1] > 1, torch.nan))
+    fit(model, data, loss=gaussian, epochs=60, lr=0.05)
+    assert model.cpu()(data.x, data.edge_index)[:, 0].mean().item() == pytest.approx(0.5, abs=0.05)
+    assert evaluate(model, data, loss=gaussian).keys() == {"loss"}
+
+
+def test_masks_may_be_numbers_but_no_positions_and_none_may_be_missing():
+    model, data = Net(2), graph(lambda x: (x[:, 0] > 0).float().masked_fill(x[:, 1] > 1, torch.nan))
+    as_numbers = copy.copy(data).update({name: mask.long() for name, mask in MASKS.items()})
+    assert evaluate(model, as_numbers) == evaluate(model, data)
+    for wrong, message in ((torch.arange(300), "true or false"), (None, "no train_mask")):
+        data.train_mask = wrong
+        with pytest.raises(InputError, match=message):
+            fit(model, data)
+
+
+def test_a_scheduler_goes_on_from_one_call_to_the_next():
+    optimizer = torch.optim.SGD((model := Net()).parameters(), lr=0.1)
+    scheduler = lr_scheduler.StepLR(optimizer, 1, 0.5)
+    for epochs in (2, 1, 1):
+        fit(model, graph(), epochs=epochs, optimizer=optimizer, scheduler=scheduler)
+    assert scheduler.get_last_lr() == [0.1 / 16]

@@ -23,6 +23,7 @@ from pyg_gnn.data.clicks.columns import (
 from pyg_gnn.data.clicks.events import Events, UnknownEvents, read_rows
 from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.clicks.schema import FIELDS
+from pyg_gnn.data.splits import check_unused_split
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import NO_IDS, common_type, positions, positions_of_few
@@ -60,7 +61,10 @@ def read_events(
     # `others` are the purchases and the ignored events, if the table has several kinds.
     clicked, *others = read_rows(table, columns, options, (CLICK, PURCHASE, IGNORED), unknown)
     table.require_rows()
-    check, bought = table.check("clicks", columns), None
+    check, bought = (
+        table.check("clicks", columns) | check_unused_split(table, columns, options),
+        None,
+    )
     if is_guessed(table, columns, options):
         check.attention.append(
             f"The column {quote(table.columns[columns['event']])} is read as the kind of event, by "

@@ -13,6 +13,7 @@ from pyg_gnn.data.features.reading import TrainedColumns, read_features
 from pyg_gnn.data.graph import columns as graph_columns
 from pyg_gnn.data.graph import labels
 from pyg_gnn.data.graph.columns import ENDS, NODE_ROLES, share_among
+from pyg_gnn.data.splits import check_unused_split
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import (
@@ -131,7 +132,7 @@ def read_nodes(
     roles = graph_columns.node_columns(table, options, edge_ids, [*used.numbers, *used.texts])
     values, dates, cells, left_out = read_features(table, roles, options, trained)
     check, id_cells, label_cells = (
-        _check(table, "nodes", roles) | left_out,
+        _check(table, "nodes", roles) | left_out | check_unused_split(table, roles, options),
         cells["id"],
         cells.get("label"),
     )
