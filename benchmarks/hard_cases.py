@@ -25,7 +25,6 @@ from pyg_gnn.data.clicks.reading import read_events
 from pyg_gnn.datasets import demo_shop
 from pyg_gnn.errors import InputError
 from pyg_gnn.models.purchase_objective import SessionObjective
-from pyg_gnn.ops.cpu import linear
 
 Rows = Iterator[list[Any]]
 LIBRARY = "import sys, torch; from pyg_gnn import sessions; sessions.train(*sys.argv[1:3])"
@@ -100,8 +99,8 @@ def unpacking(folder: Path) -> Rows:
         yield [f"A gzip of 500 million {name}", f"{outcome[0]} in {took:.2f} s"]
 
 
-def memory_by_epoch(onednn: bool) -> str:
-    linear.ONEDNN, sizes, quality = onednn, [], SessionObjective.quality
+def memory_by_epoch() -> str:
+    sizes, quality = [], SessionObjective.quality
 
     def note_memory(*args: Any) -> float:
         sizes.append(psutil.Process().memory_info().rss / 1e6)
@@ -113,8 +112,7 @@ def memory_by_epoch(onednn: bool) -> str:
 
 
 def memory(folder: Path) -> Rows:
-    for name, onednn in {"MKL": False, "oneDNN": True}.items():
-        yield [f"Epochs 2 and 20 on 25,000 sessions, {name}", isolated(memory_by_epoch, onednn)]
+    yield ["Epochs 2 and 20 on 25,000 sessions", isolated(memory_by_epoch)]
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ from pyg_gnn.loaders import GraphTensors, NeighborLoader
 from pyg_gnn.loaders.inference import infer
 from pyg_gnn.models import GraphSAGE
 from pyg_gnn.nodes import NodeConfig
-from pyg_gnn.nodes.objective import NodeClassification, WalkSimilarity
+from pyg_gnn.nodes.objective import NodeObjective, WalkSimilarity
 from pyg_gnn.nodes.preparing import Stage, training_loader
 from pyg_gnn.training import fit, ranks
 
@@ -64,7 +64,7 @@ def train(
     loader = training_loader(config, Stage(graph, torch.arange(len(graph.y))))
     loader.index = loader.index[torch.randperm(len(loader.index))[: steps * size]]
     model = GraphSAGE(graph.x.shape[1], CLASSES, HIDDEN, aggr=aggr, project=walks)
-    objective = WalkSimilarity() if walks else NodeClassification()
+    objective = WalkSimilarity() if walks else NodeObjective()
     history = fit(model, loader, objective=objective, epochs=2, device=str(device))
     return len(loader.index) / history[-1]["seconds"]
 

@@ -42,6 +42,15 @@ def _private_cache(tmp_path_factory):
     os.environ["PYG_GNN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture
+def two_threads():
+    """The tests run on one thread in each of two processes. Kernels must also share their work."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not SHARED_DATA.is_dir():

@@ -8,7 +8,7 @@ from torch_geometric.datasets import FakeDataset
 
 from pyg_gnn.nn import GCNConv
 from pyg_gnn.ops.backend import is_traced
-from pyg_gnn.ops.cpu import launch, linear
+from pyg_gnn.ops.cpu import launch
 from pyg_gnn.training.objective import uncompiled
 
 
@@ -36,12 +36,6 @@ def test_a_sparse_gradient_keeps_its_repeats():
     table(torch.tensor([3, 1, 3])).sum().backward()
     assert table.weight.grad._indices().tolist() == [[3, 1, 3]]
     assert table.weight.grad._values().tolist() == [[1, 1]] * 3
-
-
-@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
-def test_onednns_product():
-    a, b = torch.randn(5, 3), torch.randn(3, 4)
-    torch.testing.assert_close(linear._onednn_product(a, b), a @ b)
 
 
 @pytest.mark.parametrize("step", ["propagate", "message", "aggregate"])

@@ -15,3 +15,4 @@ weight_decay: 0.002
 schedule: cosine
 steps_per_epoch: 10
 epochs: 150
+monitor: accuracy

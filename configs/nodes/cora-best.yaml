@@ -16,3 +16,4 @@ weight_decay: 0.002
 schedule: cosine
 steps_per_epoch: 10
 epochs: 60
+monitor: accuracy

@@ -11,3 +11,4 @@ input_dropout: 0.5
 lr: 0.01
 weight_decay: 0.0005
 epochs: 200
+monitor: accuracy

@@ -13,3 +13,4 @@ optimizer: sgd
 lr: 0.7
 weight_decay: 0.0
 schedule: constant
+monitor: accuracy

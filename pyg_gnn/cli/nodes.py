@@ -81,13 +81,17 @@ def _next_command(config: Any, run: Path) -> list[Any]:
 @flags.including(_use)
 def predict(
     out: Annotated[Path, Option(metavar="FILE", help="For id,label,confidence.")],
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add a column p_CLASS for each class.")
+    ] = False,
     overwrite: flags.Overwrite = False,
     *,
     use: Use,
 ) -> None:
     """Classify every node of a graph, which may be a new one."""
     refuse_existing(out, overwrite=overwrite)
-    use.model().write_predictions(**use.graph, out=out, overwrite=overwrite)
+    options = {"out": out, "overwrite": overwrite, "probabilities": probabilities}
+    use.model().write_predictions(**use.graph, **options)
     say(f"Wrote {out}")
 
 
@@ -129,7 +133,8 @@ def explain(
     out = out or flags.page_path("node", node)
     refuse_existing(out, overwrite=overwrite)
     found = use.model().explain(**use.graph, node=node, out=out, overwrite=overwrite)
-    say(f"\nNode {node} is {found.label}, with a confidence of {found.confidence:.4f}")
+    sure = "" if found.confidence is None else f", with a confidence of {found.confidence:.4f}"
+    say(f"\nNode {node} is {found.label}{sure}")
     for table in (found.neighbors, found.features):
         if len(table):
             say("\n" + table.head(10).to_string(index=False, float_format="{:+.4f}".format))

@@ -48,7 +48,7 @@ def train(task: str, options: dict[str, Any], next_command: Callable[[Any, Path]
         "train": {},
     } | model.metrics  # An old run may lack them.
     say_metrics(metrics["candidates"], "Candidates, on validation")
-    say(f"\nmodel: {model.config.model}")
+    say(f"\nmodel: {' + '.join(metrics.get('members') or [model.config.model])}")
     say_metrics({part: metrics[part] for part in ("train", "validation", "test")})
     if metrics["refit"]:
         say(metrics["data"]["refit"])

@@ -19,6 +19,7 @@ class Examples:
         noun: What messages call them.
         ids: [N] text or integers.
         labels: [N] positions in `classes`, or -1 for an example that is not to be learned from.
+        strata: [N] what a random split keeps in proportion, if not the labels.
         fingerprints: Gives a hash of each input, by which a resumed run notices changed data.
         times: [N] epoch milliseconds, or `io.times.INVALID` where that is unknown.
         marks: [N] for ids that may be used again: text that, with `times`, tells the uses apart.
@@ -34,6 +35,7 @@ class Examples:
     classes: Sequence[str]
     check: DataCheck = field(default_factory=DataCheck)
     fingerprints: Callable[[], Mapping[str, str]] = dict
+    strata: np.ndarray | None = None
     times: np.ndarray | None = None
     marks: pa.DictionaryArray | None = None
     given: np.ndarray | None = None

@@ -155,14 +155,19 @@ def own_generator(seed: int, purpose: str) -> np.random.Generator:
     return np.random.default_rng([_STREAM, seed, *purpose.encode()])
 
 
+def shuffled(examples: Examples, rows: np.ndarray, seed: int) -> np.ndarray:
+    strata = examples.labels if examples.strata is None else examples.strata
+    return rows[stratified_order(strata[rows], seed)]
+
+
 def stratified_order(labels: np.ndarray, seed: int) -> np.ndarray:
     """A random order in which every stretch holds the classes in their shares.
 
     Each class has a member at the very end, so holding out the front leaves every class to train.
     """
     generator = own_generator(seed, "split")
-    shuffled = generator.permutation(len(labels))
-    order = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    order = generator.permutation(len(labels))
+    order = order[np.argsort(labels[order], kind="stable")]
     _, first, size = np.unique(labels[order], return_index=True, return_counts=True)
     rank = np.arange(len(order)) - np.repeat(first, size)
     place = (rank + np.repeat(generator.random(len(size)), size)) / np.repeat(size, size)
@@ -232,6 +237,6 @@ def _hold_out(
                 label = f"{examples.noun} of the same time that are dealt to two parts at random"
                 check.count(label, tied.sum(), of=total, meaning="--test-from cuts between dates.")
     else:
-        order = rows[stratified_order(examples.labels[rows], seed)]
+        order = shuffled(examples, rows, seed)
     parts[order[: test + validation]] = VALIDATION
     parts[order[:test]] = TEST

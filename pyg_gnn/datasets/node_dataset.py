@@ -61,6 +61,7 @@ class NodeDataset(InMemoryDataset):
             public=split == "public",
             directed=directed,
             read=read,
+            edge_data=True,
             root=None if root is None else Path(root).expanduser(),
         )
         options = SplitOptions(split=split, val_fraction=val_fraction, test_fraction=test_fraction)

@@ -51,7 +51,9 @@ def read_matrix_market(path: Path) -> ArrowTable:
             )
         matrix = sparse.coo_array(mmread(plain))
     matrix.eliminate_zeros()
-    table = ArrowTable.of_rows(path, pa.table({"source": matrix.row + 1, "target": matrix.col + 1}))
+    edges = {"source": matrix.row + 1, "target": matrix.col + 1}
+    edges |= {"weight": matrix.data.real} if (matrix.data != 1).any() else {}
+    table = ArrowTable.of_rows(path, pa.table(edges))
     table.matrix_size = rows
     return table
 

@@ -34,8 +34,7 @@ class ReadOptions(Settings):
         unlabelled: The labels that mean "no label", in place of the usual -1 and `unknown`.
         text_columns: Features that are text even if they look like numbers.
         ignored_columns: Columns that are no features.
-        trusted_columns: Features to keep even if they seem to give the label away. With
-            `label` among them, the labels are classes even if they look like amounts or lists.
+        trusted_columns: Features to keep even if they seem to give the label away.
     """
 
     prefix: ClassVar[str] = "read."

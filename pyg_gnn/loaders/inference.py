@@ -5,6 +5,8 @@ Memory holds a layer's input and output, [nodes, hidden] each, and one chunk of 
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -13,7 +15,8 @@ from torch_geometric.data import Data
 
 from pyg_gnn.loaders.base import Loader
 from pyg_gnn.loaders.neighbor_loader import sample_blocks
-from pyg_gnn.loaders.node_loader import GraphTensors
+from pyg_gnn.loaders.node_loader import GraphTensors, hide, is_shown
+from pyg_gnn.nn.ensemble import members_of
 from pyg_gnn.nn.layered import LayeredNetwork
 from pyg_gnn.ops import sample_neighbors
 from pyg_gnn.ops.memory import zeros
@@ -44,14 +47,50 @@ class ExactLoader(Loader):
 def infer(
     model: Any, graph: GraphTensors, nodes: Tensor, *, embed: bool = False
 ) -> Iterator[Tensor]:
-    """The logits or embeddings of `nodes`, in order, a chunk at a time, on the model's device."""
+    """The outputs or embeddings of `nodes`, in order, a chunk at a time, on the model's device.
+
+    No node's output depends on its own label, and no embedding on any.
+    """
+    members = [getattr(model, "members", [model])[0]] if embed else members_of(model, graph.labels)
+    if len(members) > 1:
+        yield sum(torch.cat([*infer(member, graph, nodes)]) for member in members) / len(members)  # type: ignore[misc]
+    elif embed or graph.labels is None or not members[0].takes_labels:
+        yield from _infer(members[0], graph, nodes, None, embed)
+    else:
+        folds = folds_of(graph, nodes)
+        outputs = [
+            output
+            for fold in folds.unique().tolist()
+            for output in _infer(members[0], graph, nodes[folds == fold], labels_for(graph, fold))
+        ]
+        yield torch.cat(outputs)[folds.argsort(stable=True).argsort().to(outputs[0].device)]
+
+
+def folds_of(graph: Any, nodes: Tensor) -> Tensor:
+    """The fold of each node whose label is among the graph's `labels`, and -1 for the others."""
+    at = nodes.to(graph.device)
+    return graph.folds[at].where(is_shown(graph.labels[at]), -1).to(nodes.device)
+
+
+def labels_for(graph: Any, fold: int) -> Tensor:
+    return graph.labels if fold < 0 else hide(graph.labels, graph.folds == fold)
+
+
+def _infer(
+    model: Any, graph: GraphTensors, nodes: Tensor, labels: Any, embed: bool = False
+) -> Iterator[Tensor]:
     device = next(model.parameters()).device
     size = len(graph.adjacency.col) + _NODE_COST * len(graph.y)
     if not isinstance(model, LayeredNetwork) or (
         size <= CHUNK_EDGES * 2 and not _has_wide_messages(model)
     ):
         graph = graph.to(device)
-        yield (model.embed if embed else model)(graph.x, graph.whole)[nodes.to(device)]
+        run = (
+            model.embed
+            if embed
+            else partial(model, labels=labels if labels is None else labels.to(device))
+        )
+        yield run(graph.x, graph.whole)[nodes.to(device)]
         return
     graph = graph.near(device)
     nodes = nodes.to(graph.device)
@@ -64,11 +103,18 @@ def infer(
     needed = [nodes]  # the targets of each layer
     while len(needed) < depth:
         needed.insert(0, _reach(graph, needed[0]))
+    if model.has_input_layer:
+        table = zeros(graph.device, len(graph.y), model.convs[0].in_channels)
+        for chunk in _reach(graph, needed[0]).split(CHUNK_EDGES // _NODE_COST):
+            shown = labels if labels is None else labels[chunk.to(labels.device)].to(device)
+            inputs = model.inputs(graph.x.index_select(0, chunk).to(device), shown)
+            table.index_copy_(0, chunk, inputs.to(graph.device))
+        graph = replace(graph, x=table)
     for layer, targets in enumerate(needed[:-1]):
         table = zeros(graph.device, len(graph.y), model.convs[layer].out_channels)
         for chunk, out in _run_layer(model, layer, graph, targets, device):
             table.index_copy_(0, chunk, out.to(graph.device))
-        graph = GraphTensors(table, graph.adjacency, graph.y)
+        graph = replace(graph, x=table)
     for _, out in _run_layer(model, depth - 1, graph, nodes, device):
         yield finish(out)
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Self
 
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_gnn.loaders.base import PADDING, Loader
-from pyg_gnn.loaders.node_loader import GraphTensors, as_index
+from pyg_gnn.loaders.node_loader import GraphTensors, as_index, hide
 from pyg_gnn.ops import CSR, Block, random_walk, renumber, sample_neighbors
 from pyg_gnn.ops.memory import empty
 from pyg_gnn.ops.sample_neighbors import scramble
@@ -29,6 +28,7 @@ class NeighborLoader(Loader):
         fanout: How many neighbours to draw at each hop from the batch's nodes; -1 is all.
         gather: Whether `x` holds just the rows that the batch needs. If not, it is the whole
             table, which spares a first layer that begins with a sum from copying any.
+        labels: Whether a batch has the graph's `labels` of the rows of `x`, its own nodes' hidden.
     """
 
     def __init__(
@@ -40,8 +40,10 @@ class NeighborLoader(Loader):
         *,
         shuffle: bool = False,
         gather: bool = True,
+        labels: bool = False,
     ) -> None:
-        self.graph, self.fanout, self.gather = GraphTensors.of(graph), tuple(fanout), gather
+        self.graph, self.fanout = GraphTensors.of(graph), tuple(fanout)
+        self.gather, self.labels = gather, labels
         super().__init__(as_index(nodes, len(self.graph.y)), batch_size, shuffle)
 
     def to(self, device: torch.device | str) -> Self:
@@ -64,6 +66,7 @@ class NeighborLoader(Loader):
             self.graph.device == self.device
             and isinstance(self.graph.x, Tensor)  # a choice of sparse rows has no fixed size
             and -1 not in self.fanout
+            and not self.labels  # a padded batch holds copies of its own nodes
             and entries * (1 if whole_table else 1 + self.graph.x.shape[1] // 64)
             <= _MAX_FIXED_ENTRIES
         )
@@ -81,7 +84,15 @@ class NeighborLoader(Loader):
         x, blocks = sample_blocks(
             self.graph, nodes, self.fanout, seed, self.device, gather=self.gather, padded=padded
         )
-        return Data(x=x, edge_index=blocks, y=self.graph.y[nodes].to(self.device))
+        batch = Data(x=x, edge_index=blocks, y=self.graph.y[nodes].to(self.device))
+        if self.labels and (labels := self.graph.labels) is not None:
+            read = blocks[0].nodes  # None if the whole table is
+            own = torch.zeros(
+                len(labels if read is None else read), dtype=torch.bool, device=nodes.device
+            )
+            own[nodes if read is None else slice(len(nodes))] = True
+            batch.labels = hide(labels if read is None else labels[read], own).to(self.device)
+        return batch
 
 
 class WalkLoader(NeighborLoader):
@@ -139,11 +150,10 @@ def sample_blocks(
             graph.adjacency, nodes, limit, seed + hop & 0xFFFFFFFF, padded=padded
         )
         if hop == len(fanout) and not gather and graph.device == device:
-            return graph.x, (Block(rows, graph.degree, graph.find_edges, leading=False), *blocks)
+            return graph.x, (Block(rows, graph.degree, graph, None), *blocks)
         nodes, col = _unroll(nodes, rows) if padded else renumber(nodes, rows.col)
         local = CSR(rows.rowptr, col, None, len(nodes), check=False)
-        degree, find = graph.degree.index_select(0, nodes), partial(graph.find_edges, nodes=nodes)
-        blocks.insert(0, Block(local, degree, find, leading=True).to(device))
+        blocks.insert(0, Block(local, graph.degree.index_select(0, nodes), graph, nodes).to(device))
     return _gather(graph.x, nodes).to(device), tuple(blocks)
 
 

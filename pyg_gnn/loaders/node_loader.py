@@ -1,6 +1,6 @@
 """A graph's tensors, and batches that hold the whole of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Self
 
@@ -21,8 +21,11 @@ class GraphTensors:
 
     x: Tensor | CSR  # [N, features]
     adjacency: CSR  # [N, N] row i lists, in order and once each, the other nodes that send to i
-    y: Tensor  # [N] -1 without a label
+    y: Tensor  # [N] a class or -1; or [N, targets] values or NaN
     edge_ids: Tensor | None = None  # for each entry, its place in a `Data`'s edge_index
+    edge_attr: Tensor | None = None  # [entries, channels]
+    labels: Tensor | None = None  # as `y`: those that a network may read
+    folds: Tensor | None = None  # [N] nodes of one fold are scored with all its labels hidden
 
     @classmethod
     def of(cls, data: "Data | GraphTensors") -> "GraphTensors":
@@ -49,33 +52,25 @@ class GraphTensors:
 
     @cached_property
     def whole(self) -> Graph:
-        return Graph(torch.stack([self.adjacency.col, self.adjacency.row]), *self.adjacency.shape)
-
-    def find_edges(self, edges: Tensor, nodes: Tensor | None = None) -> Tensor:
-        """The ids of `edges` [2, e], whose ends are positions in `nodes` or else in the graph."""
-        edges = edges.to(self.device)
-        source, target = edges if nodes is None else nodes[edges]
-        entry = torch.searchsorted(self._edge_keys, target * len(self.y) + source)
-        return entry if self.edge_ids is None else self.edge_ids[entry.to(self.edge_ids.device)]
-
-    @cached_property
-    def _edge_keys(self) -> Tensor:
-        return self.adjacency.row * len(self.y) + self.adjacency.col
+        edges = torch.stack([self.adjacency.col, self.adjacency.row])
+        return Graph(edges, *self.adjacency.shape, edge_attr=self.edge_attr)
 
     def near(self, device: torch.device) -> "GraphTensors":
         """On `device` if there is room. Otherwise it stays, and batches are streamed from it."""
         if device == self.device or device in self._copies:
             return self.to(device)
         x = [self.x] if isinstance(self.x, Tensor) else [self.x.col, self.x.values]
+        edges = [self.adjacency.col, *([] if self.edge_attr is None else [self.edge_attr])]
         hidden = torch.empty(len(self.y), 512, device="meta")  # what inference holds at a time
-        return self.to(device) if has_room(device, *x, self.adjacency.col, hidden) else self
+        return self.to(device) if has_room(device, *x, *edges, hidden) else self
 
     def to(self, device: torch.device) -> "GraphTensors":
         if device == self.device:
             return self
         if device not in self._copies:
-            moved = self.x.to(device), self.adjacency.to(device), self.y.to(device)
-            self._copies[device] = GraphTensors(*moved, self.edge_ids)
+            parts = {field.name: getattr(self, field.name) for field in fields(self)}
+            moved = {name: part.to(device) for name, part in parts.items() if part is not None}
+            self._copies[device] = GraphTensors(**moved)
         return self._copies[device]
 
     @cached_property
@@ -100,7 +95,7 @@ class FullBatchLoader(Loader):
 
     def collate(self, index: Tensor) -> Data:
         graph, nodes = self.graph, index.to(self.device)
-        return Data(x=graph.x, edge_index=graph.whole, y=graph.y[nodes], nodes=nodes)
+        return Data(graph.x, graph.whole, y=graph.y[nodes], nodes=nodes, labels=graph.labels)
 
     def fits_fixed_shape(self, index: Tensor) -> bool:
         return True
@@ -109,6 +104,17 @@ class FullBatchLoader(Loader):
 
     def __len__(self) -> int:
         return self.steps
+
+
+def hide(labels: Tensor, hidden: Tensor) -> Tensor:
+    """`labels` as those of unlabelled nodes, where `hidden` [nodes] is true."""
+    if labels.is_floating_point():
+        return labels.masked_fill(hidden[:, None], torch.nan)
+    return labels.masked_fill(hidden, -1)
+
+
+def is_shown(labels: Tensor) -> Tensor:
+    return ~labels.isnan().all(1) if labels.is_floating_point() else labels >= 0
 
 
 def as_index(nodes: Tensor, num_nodes: int) -> Tensor:

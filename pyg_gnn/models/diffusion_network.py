@@ -18,6 +18,7 @@ class DiffusionNetwork(Module):
     """
 
     capturable = True
+    takes_labels = False
 
     def __init__(
         self,
@@ -40,7 +41,7 @@ class DiffusionNetwork(Module):
         self.spread_hidden = Diffusion(hidden_hops, hop_decay)
         self.spread_logits = Diffusion(logit_hops, hop_decay)
 
-    def forward(self, x: Tensor | CSR, edge_index: Tensor | Graph) -> Tensor:
+    def forward(self, x: Tensor | CSR, edge_index: Tensor | Graph, labels: object = None) -> Tensor:
         graph = Graph.of(edge_index, x.shape[0])
         h = dropout(self._hidden(x, graph), self.dropout, self.training)
         return self.spread_logits(self.head(h), graph)

@@ -6,6 +6,7 @@ from pyg_gnn.nn.embedding import Embedding
 from pyg_gnn.nn.gcn_conv import GCNConv
 from pyg_gnn.nn.layer import Layer
 from pyg_gnn.nn.linear import Linear
+from pyg_gnn.nn.residual_conv import ResidualConv
 from pyg_gnn.nn.sage_conv import SAGEConv
 from pyg_gnn.nn.topk_pooling import TopKPooling
 
@@ -16,6 +17,7 @@ __all__ = [
     "GCNConv",
     "Layer",
     "Linear",
+    "ResidualConv",
     "SAGEConv",
     "TopKPooling",
 ]

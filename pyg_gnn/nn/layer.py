@@ -1,6 +1,6 @@
 """What layer-wise inference and explanations need of a layer."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 from torch import Tensor
 
@@ -19,6 +19,6 @@ class Layer(Protocol):
     projected_channels: int  # the width of what `project` gives
     commutes: bool  # whether neighbours may be summed before they are projected
 
-    def project(self, x: Tensor | CSR) -> Tensor: ...
+    def project(self, x: Tensor | CSR) -> Any: ...
 
-    def __call__(self, x: Tensor | CSR, graph: Graph, *, projected: Tensor | None) -> Tensor: ...
+    def __call__(self, x: Tensor | CSR, graph: Graph, *, projected: Any) -> Tensor: ...

@@ -23,6 +23,8 @@ class LayeredNetwork(Module):
     convs: Sequence[Layer]  # a ModuleList
     embedding_depth: int
     capturable = True
+    has_input_layer = False  # whether `inputs` does more than drop features while training
+    takes_labels = False  # whether it reads `labels`: [nodes] -1 or [nodes, targets] NaN if hidden
 
     def __init__(self, dropout: float, input_dropout: float) -> None:
         super().__init__()
@@ -32,11 +34,15 @@ class LayeredNetwork(Module):
     def hops(self) -> int:
         return len(self.convs)
 
-    def forward(self, x: Tensor | CSR, edge_index: Edges) -> Tensor:
-        return self.to_logits(self._run(x, edge_index, len(self.convs)))
+    def forward(self, x: Tensor | CSR, edge_index: Edges, labels: Tensor | None = None) -> Tensor:
+        return self.to_logits(self._run(self.inputs(x, labels), edge_index, len(self.convs)))
 
     def embed(self, x: Tensor | CSR, edge_index: Edges) -> Tensor:
-        return self.to_embedding(self._run(x, edge_index, self.embedding_depth))
+        return self.to_embedding(self._run(self.inputs(x, None), edge_index, self.embedding_depth))
+
+    def inputs(self, x: Tensor | CSR, labels: Tensor | None) -> Any:
+        """What the first layer reads. A node's row depends on that node alone."""
+        return dropout(as_features(x), self.input_dropout, self.training)
 
     def layer(
         self, depth: int, x: Tensor | CSR, graph: Graph, projected: Tensor | None = None
@@ -49,8 +55,7 @@ class LayeredNetwork(Module):
     def to_embedding(self, h: Tensor) -> Tensor:
         return h
 
-    def _run(self, x: Tensor | CSR, edges: Edges, layers: int) -> Any:
-        h: Any = dropout(as_features(x), self.input_dropout, self.training)
+    def _run(self, h: Any, edges: Edges, layers: int) -> Any:
         if not isinstance(edges, Sequence):
             edges = [Graph.of(edges, h.shape[0])] * len(self.convs)
         if len(edges) != len(self.convs):

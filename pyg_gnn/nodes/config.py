@@ -2,16 +2,17 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from pyg_gnn.data.features.encoder import Scaling
+from pyg_gnn.data.graph.classes import LabelKind
 from pyg_gnn.errors import InputError
 from pyg_gnn.nn.sage_conv import Aggregator
 from pyg_gnn.ops.sample_neighbors import MAX_FANOUT
 from pyg_gnn.runs.config import Paths, RunConfig
 from pyg_gnn.settings import COMMA_SEPARATED, Count, Share
 
-ModelName = Literal["linear", "gcn", "sage", "diffusion"]
+ModelName = Literal["linear", "gcn", "sage", "diffusion", "deep"]
 _Few = Annotated[int, Field(ge=1, lt=100)]
 _Width = Annotated[int, Field(ge=1, lt=2**14)]
 _Hops = Annotated[int, Field(ge=0, lt=1000)]
@@ -27,6 +28,13 @@ class NodeConfig(RunConfig):
     directed: bool = False
     inductive: bool = False
     scaling: Scaling = "auto"
+    kinds: bool = True
+    target: LabelKind | None = None
+    structure: bool | None = None
+    direction: bool | None = None
+    label_inputs: bool = True
+    monitor: Literal["balanced", "accuracy"] = "balanced"
+    time_budget: PositiveFloat = 60.0
 
     model: ModelName | None = None
     hidden: _Width | None = None
@@ -43,7 +51,8 @@ class NodeConfig(RunConfig):
     batching: Literal["full", "sampled"] | None = None
     batch_size: Count | None = None  # type: ignore[assignment]
     fanout: Annotated[tuple[int, ...], COMMA_SEPARATED] | None = None
-    steps_per_epoch: Count = 1
+    steps_per_epoch: Count | None = None
+    optimizer: Literal["adam", "adamw", "sgd"] | None = None  # type: ignore[assignment]
     epochs: Count | None = None  # type: ignore[assignment]
     lr: NonNegativeFloat | None = None  # type: ignore[assignment]
     weight_decay: NonNegativeFloat | None = None  # type: ignore[assignment]
@@ -75,12 +84,20 @@ class NodeConfig(RunConfig):
             raise InputError(f"model is {self.model}; aggregator and unsupervised need model=sage.")
         if self.consistency and self.model != "diffusion":
             raise InputError(f"consistency is {self.consistency}, which needs model=diffusion.")
+        if self.direction and (self.directed or not self.uses_structure):
+            raise InputError("direction=true needs structure=true and directed=false.")
         if self.needs_sampling and (self.batching == "full" or self.model == "diffusion"):
             raise InputError(
                 "batching=sampled, batch_size, fanout and unsupervised mean sampled training; "
                 "batching=full and model=diffusion mean the whole graph. Drop one or the other."
             )
         return self
+
+    @property
+    def uses_structure(self) -> bool:
+        """The published models are given the nodes' own columns alone, unless it is asked for."""
+        usual = self.model in (None, "deep") and not self.needs_sage
+        return usual if self.structure is None else self.structure
 
     @property
     def needs_sage(self) -> bool:

@@ -24,8 +24,8 @@ from pyg_gnn.report.page import Markup, card, grid, section, shorten, tag, write
 def draw_node(
     path: str | Path,
     node_id: str,
-    label: str,
-    confidence: float,
+    label: object,
+    confidence: float | None,
     neighbors: DataFrame,
     features: DataFrame,
 ) -> None:
@@ -35,6 +35,10 @@ def draw_node(
     """
     ids, names = neighbors["id"].astype(str).tolist(), features["feature"].tolist()
     classes = neighbors["label"].astype(object).where(neighbors["label"].notna(), "").tolist()
+    meanings, lead = ("Raises it", "Lowers it"), f"Its predicted value is {written(label)}."
+    if confidence is not None:
+        meanings = f"Speaks for {label}", "Speaks against it"
+        lead = f"Its class is {label}, with a confidence of {confidence:.1%}."
     effects, order = ranked_effects(neighbors)
     weights, ranked = ranked_effects(features)
     height, places = ring(min(len(ids), MAX_DRAWN), around_centre=True)
@@ -47,7 +51,7 @@ def draw_node(
     picture = card(
         "The node and its neighbours",
         figure(height, "The node and its neighbours", [*spokes, *discs, _centre(node_id)]),
-        legend([(f"Speaks for {label}", BLUE), ("Speaks against it", ORANGE)]),
+        legend(zip(meanings, (BLUE, ORANGE), strict=True)),
         caption=shown_of(len(ids), MAX_DRAWN, "neighbours"),
     )
     neighbour_rows = ((ids[r], classes[r], effect_bar(effects, r)) for r in order)
@@ -55,16 +59,20 @@ def draw_node(
     write_page(
         path,
         f"Node {node_id}",
-        f"Its class is {label}, with a confidence of {confidence:.1%}.",
+        lead,
         section(
-            "Why this class?",
+            "Why this value?" if confidence is None else "Why this class?",
             picture if ids else None,
             grid(
-                listing("Neighbours", neighbour_rows, ["Id", "Class", "Effect"], len(ids)),
+                listing("Neighbours", neighbour_rows, ["Id", "Label", "Effect"], len(ids)),
                 listing("Features", feature_rows, ["Feature", "Effect"], len(names)),
             ),
         ),
     )
+
+
+def written(label: object) -> str:
+    return f"{label:.5g}" if isinstance(label, float) else str(label)
 
 
 def _centre(name: str) -> Markup:

@@ -1,8 +1,7 @@
 """A trained model, with all that it needs to run on another graph."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,10 +12,11 @@ import torch
 from torch import Tensor
 
 from pyg_gnn.data.examples import Examples
-from pyg_gnn.data.features.encoder import FeatureEncoder
-from pyg_gnn.data.graph.classes import Classes
+from pyg_gnn.data.graph.classes import Classes, check_label_sets
+from pyg_gnn.data.graph.encoder import GraphEncoder
 from pyg_gnn.data.graph.node_graph import NodeGraph
 from pyg_gnn.data.graph.sources import GraphSource, graph_files, load_graph
+from pyg_gnn.data.splits import TRAIN
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import as_given
@@ -24,11 +24,13 @@ from pyg_gnn.io.output import table_writer
 from pyg_gnn.io.table import TEXT, quote_some
 from pyg_gnn.loaders import GraphTensors
 from pyg_gnn.loaders.inference import ExactLoader, infer
+from pyg_gnn.nn.ensemble import Ensemble
 from pyg_gnn.nodes.config import NodeConfig
-from pyg_gnn.nodes.explanation import NodeExplanation, attribute, edge_budget
+from pyg_gnn.nodes.explanation import NodeExplanation, attribute
+from pyg_gnn.nodes.known_labels import showing, usable_labels
 from pyg_gnn.nodes.network import NodeNetwork, build_network
-from pyg_gnn.nodes.objective import NodeClassification
-from pyg_gnn.nodes.surroundings import surroundings
+from pyg_gnn.nodes.objective import NodeObjective
+from pyg_gnn.nodes.targets import TARGETS, NodeTarget
 from pyg_gnn.ops.cpu.cores import sharing_cores
 from pyg_gnn.progress import working
 from pyg_gnn.runs import Scores, TrainedModel
@@ -40,28 +42,65 @@ from pyg_gnn.training import predict, ranks
 MAX_EXPLAINED = 1000  # neighbours, and features
 
 
+def read_graph(config: NodeConfig, **inputs: Any) -> NodeGraph:
+    how: dict[str, Any] = {
+        "directed": config.directed,
+        "kinds": config.kinds,
+        "edge_data": config.uses_structure,
+    }
+    return load_graph(**inputs, **how, public=config.split == "public", read=config.read)
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class NodeClassifier(TrainedModel):
-    """Each method takes a graph as `train` does: `data`, or `nodes` and `edges`."""
+    """Each method takes a graph as `train` does: `data`, or `nodes` and `edges`.
+
+    Where there are several kinds of node, a table of results has `kind` before `id`.
+    """
 
     config: NodeConfig
-    network: NodeNetwork
-    encoder: FeatureEncoder
-    classes: list[str]  # empty if it was trained without labels
-    label_type: str | None  # the integer type that the labels came in, if any
+    network: NodeNetwork | Ensemble
+    encoder: GraphEncoder
+    target: NodeTarget
+    members: list[NodeConfig]  # of each network in it, the best first
+    labelled_share: float  # of the nodes, in training
+    labelled_kinds: list[str]
+
+    @property
+    def classes(self) -> list[str]:
+        """Empty if it predicts a number, or was trained without labels."""
+        return [] if self.target.kind == "number" else self.target.names
 
     @sharing_cores()
-    def predict(self, data: GraphSource | None = None, **tables: Source | None) -> pd.DataFrame:
-        """`id`, `label` and `confidence`, a row for each node."""
-        self._require_classes()
-        ids, graph = self._read(data, **tables)
-        confidence, label = self._classify(graph, torch.arange(len(ids)))
-        columns = {"id": ids, "label": self._names(label), "confidence": confidence.numpy()}
-        return pa.table(columns).to_pandas()
+    def predict(
+        self,
+        data: GraphSource | None = None,
+        *,
+        probabilities: bool = False,
+        **tables: Source | None,
+    ) -> pd.DataFrame:
+        """`id`, `label` and `confidence`, a row for each node of the kinds that had labels.
+
+        It may use the labels of the other nodes. `probabilities` adds `p_CLASS` for each class.
+        """
+        self._require_labels()
+        graph, tensors = self._read(data, with_labels=True, **tables)
+        nodes = np.arange(graph.num_nodes)
+        if graph.kinds and self.labelled_kinds:
+            nodes = nodes[graph.are_of(self.labelled_kinds)]
+        if not len(nodes):
+            raise InputError(f"No node is of the kind {quote_some(self.labelled_kinds)}.")
+        answers = self._answers(tensors, torch.from_numpy(nodes), probabilities)
+        columns = dict(zip(answers.column_names, answers.columns, strict=True))
+        return pa.table(graph.id_columns(nodes) | columns).to_pandas()
+
+    def predict_proba(self, data: GraphSource | None = None, **tables: Any) -> pd.DataFrame:
+        """The table of `predict`, and a column `p_CLASS` for each class."""
+        return self.predict(data, probabilities=True, **tables)
 
     @sharing_cores()
-    def embed(self, data: GraphSource | None = None, **tables: Source | None) -> pd.DataFrame:
-        """`id`, then `e0`, `e1`, ..., a row for each node."""
+    def embed(self, data: GraphSource | None = None, **tables: Any) -> pd.DataFrame:
+        """`id`, then `e0`, `e1`, ..., a row for each node. No label goes into them."""
         return pa.concat_tables(self._embeddings(*self._read(data, **tables))).to_pandas()
 
     @sharing_cores()
@@ -71,7 +110,7 @@ class NodeClassifier(TrainedModel):
         *,
         out: str | Path,
         overwrite: bool = False,
-        **tables: Source | None,
+        **tables: Any,
     ) -> None:
         """Write the rows of `embed` as Parquet or CSV, without holding them all."""
         self._refuse_outputs([out], overwrite, data, **tables)
@@ -89,36 +128,36 @@ class NodeClassifier(TrainedModel):
         overwrite: bool = False,
         **tables: Source | None,
     ) -> NodeExplanation:
-        """What decided the class of the node with the id `node`. `out` is a page that draws it."""
-        self._require_classes()
+        """What decided the label of the node with the id `node`. `out` is a page that draws it."""
+        self._require_labels()
         self._refuse_outputs([out], overwrite, data, **tables)
-        ids, graph = self._read(data, **tables)
-        if (position := ids.cast(pa.large_string()).index(str(node)).as_py()) < 0:
-            raise InputError(f"No node has the id {node!r}; the first is {ids[0].as_py()!r}.")
-        confidence, label = self._classify(graph, torch.tensor([position]))
-        around = surroundings(graph, position, self.network.hops, edge_budget(self.network, graph))
-        if (around.edge_weight > 1).any():
+        graph, tensors = self._read(data, with_labels=True, **tables)
+        position, ids = self._position(graph, node), graph.ids
+        ids = ids if graph.kinds else as_given(ids, graph.id_type)
+        output = next(infer(self.network, tensors, torch.tensor([position]))).cpu()
+        found = attribute(
+            self.network, tensors, position, lambda z: self.target.evidence(z, output[0])
+        )
+        if found.sampled:
             self._alert(
                 "The node has too many edges around it to try them all, so the effects are "
-                f"estimated from a sample of {len(around.edge_weight):,}."
+                f"estimated from a sample of {found.sampled:,}."
             )
-        effect, feature_effect = attribute(self.network, graph, around, int(label))
-        others, hops, effect = around.nodes[1:], around.hops[1:], effect[1:]
-        near, columns = _strongest(effect), _strongest(feature_effect)
+        near, columns = _strongest(found.node_effect), _strongest(found.feature_effect)
+        answers = self._answers(tensors, torch.cat([torch.tensor([position]), near]))
         neighbors = {
-            "id": ids.take(others[near].numpy()),
-            "label": self._names(self._classify(graph, others[near])[1] if len(near) else near),
-            "hops": hops[near].numpy(),
-            "effect": effect[near].numpy(),
+            "id": ids.take(near.numpy()),
+            "label": answers["label"][1:],
+            "hops": found.hops[near].numpy(),
+            "effect": found.node_effect[near].numpy(),
         }
         features = {
             "feature": pa.array(self.encoder.feature_names).take(columns.numpy()),
-            "effect": feature_effect[columns].numpy(),
+            "effect": found.feature_effect[columns].numpy(),
         }
         explanation = NodeExplanation(
             id=ids[position].as_py(),
-            label=self._names(label)[0].as_py(),
-            confidence=float(confidence),
+            **answers[:1].to_pylist()[0],
             neighbors=pa.table(neighbors).to_pandas(),
             features=pa.table(features).to_pandas(),
         )
@@ -127,93 +166,157 @@ class NodeClassifier(TrainedModel):
         return explanation
 
     def read_examples(self, data: GraphSource | None = None, **tables: Source | None) -> Examples:
-        self._require_classes()
-        graph, x = self._encode(data, **tables)
-        labels, names, known = Classes.of(graph, self.classes)
-        if graph.classes and set(graph.classes).isdisjoint(self.classes):
-            raise InputError(
-                f"These nodes have the classes {quote_some(graph.classes)}, and the model knows "
-                f"{quote_some(self.classes)}. Spell them alike, or check --column label=NAME."
+        self._require_labels()
+        graph, tensors = self._encode(data, **tables)
+        tensors.y, check = self.target.y(graph, self.config.read), graph.check
+        if self.target.kind == "labels":
+            check |= check_label_sets(graph, self.classes)
+        elif self.target.kind == "class" and graph.classes:
+            if set(graph.classes).isdisjoint(self.classes):
+                raise InputError(
+                    f"These nodes have the classes {quote_some(graph.classes)}, and the model "
+                    f"knows {quote_some(self.classes)}. Spell them alike, or check --column "
+                    "label=NAME."
+                )
+            unknown, total = (
+                int((tensors.y >= len(self.classes)).sum()),
+                int((tensors.y >= 0).sum()),
             )
-        unknown, total = (labels >= known).sum(), int((labels >= 0).sum())
-        label = "nodes of a class that the model does not know"
-        graph.check.count(label, unknown, of=total, meaning="They all count as wrong.")
-        tensors = GraphTensors(x, graph.adjacency, torch.from_numpy(labels))
-        return replace(graph.examples(), data=tensors, labels=labels, classes=names)
+            label = "nodes of a class that the model does not know"
+            check.count(label, unknown, of=total, meaning="They all count as wrong.")
+        return replace(graph.examples(), data=(graph, tensors), check=check)
 
     def score(self, examples: Examples, rows: np.ndarray) -> Scores:
-        objective = NodeClassification()
-        loader = ExactLoader(examples.data, torch.from_numpy(rows), ranks.world_size())
-        outputs = predict(self.network, loader, objective)
-        names = pa.array(examples.classes, TEXT)
-        with suppress(pa.ArrowInvalid):  # Other data may have classes that are no numbers.
-            names = as_given(names, self.label_type)
-        columns = {"id": examples.ids.take(rows), "label": names.take(outputs["predicted"].numpy())}
-        columns["confidence"] = outputs["log_confidence"].exp().numpy()
-        columns["actual"] = names.take(outputs["y"].numpy())
-        return Scores(objective.metrics(outputs), pa.table(columns), outputs)
+        graph, tensors = examples.data
+        if self._takes_labels:
+            tensors = showing(tensors, graph.ids, self._known(graph) & (examples.given == TRAIN))
+        return self.score_nodes(graph, tensors, rows)
+
+    def score_nodes(self, graph: NodeGraph, tensors: GraphTensors, nodes: np.ndarray) -> Scores:
+        objective = NodeObjective(self.target)
+        loader = ExactLoader(tensors, torch.from_numpy(nodes), ranks.world_size())
+        answers = predict(self.network, loader, objective)
+        columns = graph.id_columns(nodes) | self.target.columns(answers)
+        columns["actual"] = self.target.actual(graph, nodes, self.config.read)
+        columns |= self._probabilities(answers["chances"]) if "chances" in answers else {}
+        return Scores(objective.metrics(answers), pa.table(columns), answers)
+
+    def keep_decisions(self, earlier: Self) -> None:
+        if isinstance(self.network, Ensemble) and isinstance(earlier.network, Ensemble):
+            self.network.team, self.network.fallback = (
+                earlier.network.team,
+                earlier.network.fallback,
+            )
+        offsets = dict(zip(earlier.target.names, earlier.target.offsets, strict=False))
+        if offsets:  # A class that only now has training nodes is the rarest.
+            kept = [offsets.get(name, max(offsets.values())) for name in self.target.names]
+            self.target = replace(self.target, offsets=kept)
 
     def summary(self) -> dict[str, Any]:
-        return {"model": self.config.model}
+        team = getattr(self.network, "team", 1)
+        return {
+            "model": self.config.model,
+            "members": [member.model for member in self.members[:team]],
+        }
 
     def pack(self) -> tuple[Tensors, Meta]:
-        classes = pack_text("classes", pa.array(self.classes, TEXT))
-        return classes | self.encoder.pack("encoder"), {"label_type": self.label_type}
+        target = asdict(self.target) | {"kind": self.target.kind}
+        tensors = pack_text("classes", pa.array(target.pop("names"), TEXT)) | self.encoder.pack()
+        meta: Meta = {
+            "target": target,
+            "members": [m.model_dump(mode="json") for m in self.members],
+        }
+        if isinstance(self.network, Ensemble):
+            meta["roles"] = [self.network.team, self.network.fallback]
+        return tensors, meta | {n: getattr(self, n) for n in ("labelled_share", "labelled_kinds")}
 
     @classmethod
     def unpack(cls, config: NodeConfig, saved: Saved) -> Self:
-        classes = unpack_text("classes", saved.vocabularies).to_pylist()
-        encoder = FeatureEncoder.unpack("encoder", saved.vocabularies)
+        names = unpack_text("classes", saved.vocabularies).to_pylist()
+        encoder, fitted = GraphEncoder.unpack(saved.vocabularies), dict(saved.meta["target"])
+        target = TARGETS[fitted.pop("kind")](names=names, **fitted)
+        members = [NodeConfig(**member) for member in saved.meta["members"]]
+        networks = [build_network(member, encoder, target) for member in members]
         return cls(
             config=config,
-            network=build_network(config, len(encoder.feature_names), max(1, len(classes))),
+            network=Ensemble(networks, *saved.meta["roles"]) if len(networks) > 1 else networks[0],
             encoder=encoder,
-            classes=classes,
-            label_type=saved.meta["label_type"],
+            target=target,
+            members=members,
+            labelled_share=saved.meta["labelled_share"],
+            labelled_kinds=saved.meta["labelled_kinds"],
         )
 
-    def _input_files(self, data: GraphSource | None = None, **tables: Source | None) -> list[Path]:
-        return graph_files(data, self.config.split == "public", *tables.values())
+    def _input_files(self, data: GraphSource | None = None, **tables: Any) -> list[Path]:
+        public = self.config.split == "public"
+        return graph_files(data, public, tables.get("nodes"), tables.get("edges"))
 
-    def _encode(self, data: GraphSource | None, **tables: Any) -> tuple[NodeGraph, Any]:
-        """The graph, with the whole check of it, and its features."""
-        config, unfamiliar = self.config, DataCheck()
-        tables |= {"public": config.split == "public", "directed": config.directed}
-        graph = load_graph(data, **tables, read=config.read, trained=self.encoder.columns)
+    @property
+    def _takes_labels(self) -> bool:
+        return any(member.model == "deep" and member.label_inputs for member in self.members)
+
+    def _encode(self, data: GraphSource | None, **tables: Any) -> tuple[NodeGraph, GraphTensors]:
+        """The graph, with the whole check of it; and its tensors, with no labels."""
+        graph = read_graph(self.config, data=data, **tables, trained=self.encoder.columns)
         with working("Encoding the features"):
-            x = self.encoder.encode(graph, unfamiliar)
-        return replace(graph, check=graph.check | self.encoder.check(graph) | unfamiliar), x
-
-    def _read(self, data: GraphSource | None, **tables: Any) -> tuple[pa.Array, GraphTensors]:
-        graph, x = self._encode(data, **tables)
-        self._announce(graph.check)
+            x, edge_attr = self.encoder.encode(graph, unfamiliar := DataCheck())
+        graph = replace(graph, check=graph.check | self.encoder.check(graph) | unfamiliar)
         unlabelled = torch.full((graph.num_nodes,), -1)
-        return as_given(graph.ids, graph.id_type), GraphTensors(x, graph.adjacency, unlabelled)
+        return graph, GraphTensors(x, graph.adjacency, unlabelled, edge_attr=edge_attr)
 
-    def _embeddings(self, ids: pa.Array, graph: GraphTensors) -> Iterator[pa.Table]:
+    def _read(
+        self, data: GraphSource | None, with_labels: Any = False, **tables: Any
+    ) -> tuple[NodeGraph, GraphTensors]:
+        graph, tensors = self._encode(data, **tables)
+        if with_labels and self._takes_labels and graph.classes:
+            tensors.y = self.target.y(graph, self.config.read)
+            shown = usable_labels(graph, self._known(graph), self.labelled_share, graph.check)
+            tensors = showing(tensors, graph.ids, shown)
+        self._announce(graph.check)
+        return graph, tensors
+
+    def _known(self, graph: NodeGraph) -> np.ndarray:
+        """[N] which nodes have a label that the network can read."""
+        if self.target.kind != "class":
+            return graph.labels >= 0
+        labels, _, known = Classes.of(graph, self.classes)
+        return (labels >= 0) & (labels < known)
+
+    def _position(self, graph: NodeGraph, node: str | int) -> int:
+        """Of several kinds, an id is `KIND:ID`, or that of a kind that had labels."""
+        names = [str(node), *(f"{kind}:{node}" for kind in self.labelled_kinds)]
+        for name in names:
+            if (position := graph.ids.index(name).as_py()) >= 0:
+                return int(position)
+        raise InputError(f"No node has the id {node!r}; the first is {graph.ids[0].as_py()!r}.")
+
+    def _embeddings(self, graph: NodeGraph, tensors: GraphTensors) -> Iterator[pa.Table]:
         done = 0
-        for part in infer(self.network, graph, torch.arange(len(ids)), embed=True):
+        for part in infer(self.network, tensors, torch.arange(graph.num_nodes), embed=True):
             columns = {
                 f"e{i}": values for i, values in enumerate(part.T.contiguous().cpu().numpy())
             }
-            yield pa.table({"id": ids[done : done + len(part)], **columns})
+            yield pa.table(graph.id_columns(slice(done, done + len(part))) | columns)
             done += len(part)
 
-    def _classify(self, graph: GraphTensors, nodes: Tensor) -> tuple[Tensor, Tensor]:
-        best = [logits.softmax(1).max(1) for logits in infer(self.network, graph, nodes)]
-        return torch.cat([b.values for b in best]).cpu(), torch.cat([b.indices for b in best]).cpu()
+    def _answers(self, graph: GraphTensors, nodes: Tensor, probabilities: bool = False) -> pa.Table:
+        parts = []
+        for output in (chunk.cpu() for chunk in infer(self.network, graph, nodes)):
+            more = self._probabilities(self.target.chances(output)) if probabilities else {}
+            parts.append(pa.table(self.target.columns(self.target.answers(output)) | more))
+        return pa.concat_tables(parts)
 
-    def _names(self, labels: Tensor) -> pa.Array:
-        classes = as_given(pa.array(self.classes, pa.large_string()), self.label_type)
-        return classes.take(np.asarray(labels))
+    def _probabilities(self, chances: Tensor) -> dict[str, np.ndarray]:
+        columns = chances.T.contiguous().numpy()
+        return {f"p_{name}": column for name, column in zip(self.classes, columns, strict=True)}
 
-    def _require_classes(self) -> None:
-        if not self.classes:
+    def _require_labels(self) -> None:
+        if not self.target.names:
             raise InputError(
                 "This model was trained without labels. Use embed, or label some nodes."
             )
 
 
 def _strongest(effect: Tensor) -> Tensor:
-    order = effect.abs().argsort(descending=True, stable=True)[:MAX_EXPLAINED]
-    return order[effect[order] != 0]
+    changed = effect.nonzero()[:, 0]
+    return changed[effect[changed].abs().argsort(descending=True, stable=True)[:MAX_EXPLAINED]]

@@ -1,7 +1,7 @@
 """The losses of the node task: by labels, and by random walks."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -10,49 +10,71 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_gnn.loaders.inference import infer
+from pyg_gnn.loaders.node_loader import hide
+from pyg_gnn.nodes.targets import ClassTarget, NodeTarget
 from pyg_gnn.training import Objective
-from pyg_gnn.training.metrics import f1_scores
 from pyg_gnn.training.objective import Metrics, Outputs, masked_mean
 
-_WORST_LOSS = math.log(1e4)  # of a node whose class no training node has
+_LEAST_SHOWN, _MOST_SHOWN = 0.4, 0.8  # of the training labels, in a step on the whole graph
+_NONE_SHOWN = 0.1  # of the steps, so that the network can also do without labels
 
 
-class NodeClassification(Objective):
-    """Cross-entropy on full or sampled batches; predictions from an `ExactLoader`."""
+@dataclass
+class NodeObjective(Objective):
+    """The `target`'s loss on full or sampled batches; predictions from an `ExactLoader`."""
+
+    target: NodeTarget = field(default_factory=ClassTarget)
+    capturable: bool = True
 
     def loss(self, model: Any, batch: Data) -> Tensor:
-        logits = model(batch.x, batch.edge_index)
-        if "nodes" in batch:
-            return F.cross_entropy(logits.index_select(0, batch.nodes), batch.y)
-        return masked_mean(
-            F.cross_entropy(logits, batch.y, reduction="none"), batch.get("loss_mask")
-        )
+        """Of a network that reads labels, only the nodes whose own is hidden are asked."""
+        whole, labels, asked = "nodes" in batch, None, batch.get("loss_mask")
+        if model.takes_labels:
+            hidden = _hidden_at_random(batch.labels, _MOST_SHOWN if whole else 1.0)
+            labels = hide(batch.labels, hidden)
+            asked = hidden[batch.nodes] if whole else asked  # A sampled batch hides its own.
+        output = model(batch.x, batch.edge_index, labels)
+        output = output.index_select(0, batch.nodes) if whole else output
+        return masked_mean(self.target.losses(output, batch.y), asked)
 
     def predict(self, model: Any, batch: Data) -> Outputs:
-        predicted, confidence, losses, done = [], [], [], 0
-        for logits in infer(model, batch.graph, batch.nodes):
-            y, last = batch.y[done : done + len(logits)], logits.shape[1] - 1
-            log_chances = logits.log_softmax(1)
-            loss = F.nll_loss(log_chances, y.clamp(max=last), reduction="none")
-            losses.append(loss.masked_fill(y > last, _WORST_LOSS))
-            best = log_chances.max(1)
-            predicted.append(best.indices)
-            confidence.append(best.values)
-            done += len(logits)
-        found = {"predicted": predicted, "log_confidence": confidence, "loss": losses}
-        return {name: torch.cat(parts) for name, parts in found.items()} | {"y": batch.y}
+        return self.answers(infer(model, batch.graph, batch.nodes), batch.y)
+
+    def answers(self, chunks: Iterable[Tensor], y: Tensor) -> Outputs:
+        """From the network's outputs, which may be too wide to hold all at once."""
+        parts, done = [], 0
+        for output in chunks:
+            loss = self.target.losses(output, y[done : done + len(output)])
+            parts.append(self.target.answers(output) | {"loss": loss})
+            done += len(output)
+        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]} | {"y": y}
 
     def metrics(self, outputs: Outputs) -> Metrics:
-        scores = f1_scores(outputs["y"].numpy(), outputs["predicted"].numpy())
-        return scores | {"log_loss": outputs["loss"].mean().item()}
+        return self.target.metrics(outputs)
+
+    def quality(self, metrics: Metrics) -> float:
+        return self.target.quality(metrics)
+
+
+class ByAccuracy(NodeObjective):
+    """Chooses the epoch by accuracy, as the published recipes do."""
+
+    def metrics(self, outputs: Outputs) -> Metrics:
+        return super().metrics({k: v for k, v in outputs.items() if k != "chances"})
 
     def quality(self, metrics: Metrics) -> float:
         """Accuracy on a few hundred nodes is noisy and often tied; the loss steadies it."""
         return metrics["micro_f1"] - 0.2 * metrics["log_loss"]
 
 
-@dataclass
-class Consistency(NodeClassification):
+def _hidden_at_random(labels: Tensor, most_shown: float) -> Tensor:
+    draws = torch.rand(len(labels) + 2, device=labels.device)
+    shown = (_LEAST_SHOWN + (most_shown - _LEAST_SHOWN) * draws[0]) * (draws[1] > _NONE_SHOWN)
+    return draws[2:] >= shown
+
+
+@dataclass(kw_only=True)
+class Consistency(ByAccuracy):
     """GRAND's loss: random `views` of every node, labelled or not, must agree with their mean."""
 
     weight: float
@@ -72,7 +94,7 @@ class Consistency(NodeClassification):
         return by_labels + self.weight * ramp * (chances - target).square().sum(1).mean()
 
 
-class WalkSimilarity(NodeClassification):
+class WalkSimilarity(NodeObjective):
     """Unsupervised GraphSAGE: a logistic loss that tells a `WalkLoader`'s pairs from negatives."""
 
     # Embeddings have length one, so a pair's logit is SHARPNESS * (cosine - MIDPOINT).

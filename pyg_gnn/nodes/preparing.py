@@ -2,33 +2,40 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from pyg_gnn.data.examples import Examples
-from pyg_gnn.data.features.encoder import FeatureEncoder
-from pyg_gnn.data.graph.classes import Classes, check_classes
-from pyg_gnn.data.graph.leaks import without_leaks
+from pyg_gnn.data.graph.classes import amounts_of
+from pyg_gnn.data.graph.encoder import GraphEncoder
+from pyg_gnn.data.graph.leaks import without_copies_of, without_leaks
+from pyg_gnn.data.graph.node_graph import NodeGraph
 from pyg_gnn.data.splits import PARTS, TEST, TRAIN, Split, stratified_order
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.ids import as_given
+from pyg_gnn.io.table import thinned
 from pyg_gnn.loaders import FullBatchLoader, GraphTensors, Loader, NeighborLoader, WalkLoader
 from pyg_gnn.loaders.inference import ExactLoader, infer
-from pyg_gnn.models import GraphSAGE
+from pyg_gnn.models import DeepNetwork, GraphSAGE
+from pyg_gnn.nn.ensemble import Ensemble
+from pyg_gnn.nodes.candidates import Search, direction_helps
 from pyg_gnn.nodes.config import NodeConfig
+from pyg_gnn.nodes.known_labels import showing
 from pyg_gnn.nodes.model import NodeClassifier
-from pyg_gnn.nodes.network import build_network, candidates
-from pyg_gnn.nodes.objective import Consistency, NodeClassification, WalkSimilarity
+from pyg_gnn.nodes.network import build_network
+from pyg_gnn.nodes.objective import ByAccuracy, Consistency, NodeObjective, WalkSimilarity
 from pyg_gnn.nodes.report import MAX_MAP_NODES, describe
+from pyg_gnn.nodes.targets import TARGETS, ClassTarget, NodeTarget
 from pyg_gnn.progress import working
-from pyg_gnn.runs import Findings, Prepared, Scores, Setup
+from pyg_gnn.runs import Findings, Prepared, Scores, Setup, Trial
 from pyg_gnn.training import ranks
-from pyg_gnn.training.metrics import f1_scores
 
+MAX_MEMBERS = 4  # of an ensemble
 _MAX_PROBE_NODES = 50_000
+_MAX_OUTPUTS = 1 << 24  # of validation nodes, held at once
 
 
 class Stage(NamedTuple):
@@ -38,90 +45,199 @@ class Stage(NamedTuple):
     nodes: torch.Tensor  # the positions, in that graph, of the nodes whose labels count
 
 
+class Encoding(NamedTuple):
+    encoder: GraphEncoder
+    stages: dict[str, Stage]
+
+
 class PreparedNodes(Prepared):
-    """The stages share the whole graph; or, if `inductive`, each lacks the nodes of later ones."""
+    """The stages share the whole graph; or, if `inductive`, each lacks the nodes of later ones.
+
+    In every stage, a network is shown the labels of training nodes alone.
+    """
 
     scores_training = False  # That would take another pass over most of the graph.
 
     def __init__(self, config: NodeConfig, examples: Examples, split: Split) -> None:
         super().__init__(config, examples, split)
-        trusted, parts = config.read.trusted_columns, split.parts
-        self.classes = Classes.of_training(examples.data, parts)
-        if self.classes.names or not config.unsupervised:
-            self.check = check_classes(self.classes, parts, trusted="label" in trusted)
-        graph = without_leaks(
-            replace(examples.data, check=DataCheck()), split.rows("train"), trusted
-        )
-        self.stages: dict[str, Stage] = {}
-        self._ids = {}
-        with working("Encoding the features"):
-            for name, part in PARTS.items():
-                if part == TRAIN or (config.inductive and split.sizes[name]):
-                    keep = split.known_by(part if config.inductive else TEST)
-                    seen, y = graph.subgraph(keep), torch.from_numpy(self.classes.labels[keep])
-                    if part == TRAIN:
-                        not_held_out = np.flatnonzero(split.known_by(TRAIN)[keep])
-                        self.encoder = FeatureEncoder.fit(seen, not_held_out, config.scaling)
-                    tensors = GraphTensors(self.encoder.encode(seen), seen.adjacency, y)
-                nodes = torch.from_numpy(np.flatnonzero(parts[keep] == part))
-                self.stages[name], self._ids[name] = Stage(tensors, nodes), seen.ids
-        self.check = graph.check | self.check | self.encoder.check(graph)
+        graph, kind = examples.data
+        self.target: NodeTarget = ClassTarget()
+        if graph.classes or not config.unsupervised:
+            self.target, self.check = TARGETS[kind].fit(graph, split.parts, config.read)
+        if kind != "class" and (config.monitor == "accuracy" or config.consistency):
+            raise InputError("monitor=accuracy and consistency need one class for each node.")
+        graph, rows = replace(graph, check=DataCheck()), split.rows("train")
+        if kind == "number":
+            amounts = amounts_of(graph, config.read)
+            graph = without_copies_of(amounts, graph, rows, config.read.trusted_columns)
+        else:
+            graph = without_leaks(graph, rows, config.read.trusted_columns)
+        self.graph: NodeGraph = graph
+        self._encodings: dict[bool, Encoding] = {}
+        self._roles: tuple[int, int | None] = 1, None  # in an ensemble, as `select` found them
+        self.check = graph.check | self.check | self._encoding(config).encoder.check(graph)
 
     def candidates(self) -> dict[str, NodeConfig]:
-        sizes = self.split.sizes
-        return candidates(
-            self.config, self.stages["train"].graph, sizes["train"], sizes["validation"]
-        )
+        return self._search.first()
+
+    def further_candidates(self, trials: dict[str, Trial]) -> dict[str, NodeConfig]:
+        return self._search.further(trials)
 
     def setup(self, config: NodeConfig) -> Setup:
-        train, validation = self.stages["train"], self.stages["validation"]
-        network = build_network(config, train.graph.x.shape[1], max(1, self.classes.num_known))
-        loader, objective = training_loader(config, train), NodeClassification()
-        if config.unsupervised:
-            return Setup(network, loader, None, WalkSimilarity())
-        if config.consistency:
-            objective = Consistency(
-                config.consistency, config.views, config.temperature, config.consistency_warm_up
-            )
-        watched = ExactLoader(*validation, ranks.world_size()) if len(validation.nodes) else None
-        return Setup(network, loader, watched, objective)
+        encoder, stages = self._encoding(config)
+        train, validation = stages["train"], stages["validation"]
+        network = build_network(config, encoder, self.target)
+        if isinstance(network, DeepNetwork):
+            network.start_from(train.graph.x, self.target.baseline()[1])
+        watched = None
+        if len(validation.nodes) and not config.unsupervised:
+            watched = ExactLoader(*validation, ranks.world_size())
+        return Setup(network, training_loader(config, train), watched, self._objective(config))
 
-    def model(self, config: NodeConfig, network: Any) -> NodeClassifier:
-        if config.unsupervised and self.classes.num_known:
-            _fit_head(network, self.stages["train"], config.seed)
+    def select(self, ranked: list[Trial]) -> list[Trial]:
+        """The best few together if validation prefers that, and one for graphs without labels."""
+        direction = direction_helps(ranked)
+        rivals = [trial for trial in ranked if bool(trial.config.direction) == direction]
+        if len(rivals) < 2:
+            return rivals
+        team = rivals[:1] if self._search.is_large else self._best_team(rivals[:MAX_MEMBERS])
+        chosen, fallback = team, None
+        if any(trial.network.takes_labels for trial in team):
+            alone = max(rivals, key=self._quality_without_labels)
+            chosen = team if any(alone is trial for trial in team) else [*team, alone]
+            fallback = next(place for place, trial in enumerate(chosen) if trial is alone)
+        self._roles = len(team), fallback
+        return chosen
+
+    def model(self, *trials: Trial) -> NodeClassifier:
+        config, target, graph = trials[0].config, self.target, self.graph
+        (encoder, stages), network = self._encoding(config), trials[0].network
+        if len(trials) > 1:
+            network = Ensemble((trial.network for trial in trials), *self._roles)
+        if config.unsupervised and target.names:
+            _fit_head(trials[0].network, stages["train"], config.seed)
+        if (
+            target.has_rare_class
+            and config.monitor == "balanced"
+            and len(stages["validation"].nodes)
+        ):
+            target = target.decided(*self._validated(config, network))
+        trained = self.split.parts == TRAIN
         return NodeClassifier(
             config=config,
-            network=network,
-            encoder=self.encoder,
-            classes=self.classes.names[: self.classes.num_known],
-            label_type=self.examples.data.label_type,
+            network=network.eval(),
+            encoder=encoder,
+            target=target,
+            members=[trial.config for trial in trials],
+            labelled_share=len(stages["train"].nodes) / len(stages["train"].graph.y),
+            labelled_kinds=[kind for kind in graph.kinds if graph.are_of([kind])[trained].any()],
         )
 
     def score(self, model: NodeClassifier, part: str) -> Scores:
-        graph, nodes = self.stages[part]
-        ids = as_given(self._ids[part], self.examples.data.id_type)
-        staged = replace(self.examples, data=graph, ids=ids, classes=self.classes.names)
-        return model.score(staged, nodes.numpy())
+        graph, nodes = self._encoding(model.config).stages[part]
+        return model.score_nodes(self._visible[part][0], graph, nodes.numpy())
 
     def findings(self, model: NodeClassifier, scores: dict[str, Scores], part: str) -> Findings:
-        title = "Node embeddings" if self.config.unsupervised else "Node classes"
+        title = "Node numbers" if self.target.kind == "number" else "Node classes"
+        title = "Node embeddings" if self.config.unsupervised else title
         if not scores:
             return Findings(title, "No node has a label, so nothing was measured.")
-        (graph, nodes), outputs = self.stages[part], scores[part].details
+        (graph, nodes), answers = self._encoding(model.config).stages[part], scores[part].details
         order = np.random.default_rng(0).permutation(len(nodes))  # The map takes the first.
-        labels, predicted = outputs["y"].numpy()[order], outputs["predicted"].numpy()[order]
         vectors = torch.cat(
             [*infer(model.network, graph, nodes[order[:MAX_MAP_NODES]], embed=True)]
         )
-        commonest = np.bincount(self.classes.labels[self.split.rows("train")]).argmax()
-        baseline = f1_scores(labels, np.full_like(labels, commonest))
-        lead, charts = describe(part, labels, predicted, self.classes.names, vectors.cpu().numpy())
-        return Findings(title, lead, charts, {f"{part}, the commonest class": baseline})
+        answers = {name: values[order] for name, values in answers.items()}
+        lead, charts = describe(part, model.target, self.graph, answers, vectors.cpu().numpy())
+        (name, constant), objective = self.target.baseline(), NodeObjective(self.target)
+        outputs = constant.expand(len(nodes), -1).split(1 << 14)
+        baseline = objective.metrics(objective.answers(outputs, answers["y"]))
+        return Findings(title, lead, charts, {f"{part}, {name}": baseline})
+
+    @cached_property
+    def _search(self) -> Search:
+        config, sizes = self.config, self.split.sizes
+        graph = self._encoding(config).stages["train"].graph
+        has_direction = config.uses_structure and not config.directed and self.graph.has_direction
+        return Search(config, graph, max(1, sizes["train"]), sizes["validation"], has_direction)
+
+    @cached_property
+    def _visible(self) -> dict[str, tuple[NodeGraph, np.ndarray]]:
+        """Each stage's graph, and the mask of its nodes among all."""
+        found = {}
+        for name, part in PARTS.items():
+            if part == TRAIN or (self.config.inductive and self.split.sizes[name]):
+                keep = self.split.known_by(part if self.config.inductive else TEST)
+                seen = self.graph.subgraph(keep)
+            found[name] = seen, keep
+        return found
+
+    def _encoding(self, config: NodeConfig) -> Encoding:
+        if (direction := bool(config.direction)) not in self._encodings:
+            with working("Encoding the features"):
+                self._encodings[direction] = self._encode(direction)
+        return self._encodings[direction]
+
+    def _encode(self, direction: bool) -> Encoding:
+        config, stages, (graph, keep) = self.config, {}, self._visible["train"]
+        options = {"structure": config.uses_structure, "direction": direction}
+        known = self.split.known_by(TRAIN)[keep]
+        encoder, encoded = GraphEncoder.fit(graph, known, config.scaling, **options)
+        for name, (seen, keep) in self._visible.items():
+            parts = self.split.parts[keep]
+            if name == "train" or seen is not graph:
+                graph, (x, edge_attr) = seen, encoded if name == "train" else encoder.encode(seen)
+                y = self.target.y(seen, config.read)
+                tensors = GraphTensors(x, seen.adjacency, y, edge_attr=edge_attr)
+                if config.label_inputs and config.model in (None, "deep"):
+                    tensors = showing(tensors, seen.ids, parts == TRAIN)
+            stages[name] = Stage(tensors, torch.from_numpy(np.flatnonzero(parts == PARTS[name])))
+        return Encoding(encoder, stages)
+
+    def _objective(self, config: NodeConfig) -> NodeObjective:
+        if config.unsupervised:
+            return WalkSimilarity()
+        if config.consistency:
+            views: dict[str, Any] = {"views": config.views, "temperature": config.temperature}
+            return Consistency(
+                weight=config.consistency, warm_up=config.consistency_warm_up, **views
+            )
+        # A deep layer picks a block's real edges, whose number only the device knows.
+        capturable = config.model != "deep" or config.batching == "full"
+        return (ByAccuracy if config.monitor == "accuracy" else NodeObjective)(
+            self.target, capturable
+        )
+
+    def _best_team(self, ranked: list[Trial]) -> list[Trial]:
+        total, qualities = torch.zeros(()), []
+        for count, trial in enumerate(ranked, 1):
+            output, y = self._validated(trial.config, trial.network)
+            total = total + output
+            qualities.append(self._quality(total / count, y))
+        return ranked[: 1 + int(np.argmax(qualities))]
+
+    def _quality_without_labels(self, trial: Trial) -> float:
+        if not trial.network.takes_labels:
+            return trial.quality
+        return self._quality(*self._validated(trial.config, trial.network, with_labels=False))
+
+    def _quality(self, output: torch.Tensor, y: torch.Tensor) -> float:
+        objective = self._objective(self.config)
+        return objective.quality(objective.metrics(objective.answers([output], y)))
+
+    def _validated(
+        self, config: NodeConfig, network: Any, with_labels: bool = True
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The outputs and the `y` of validation nodes."""
+        graph, nodes = self._encoding(config).stages["validation"]
+        graph = graph if with_labels else replace(graph, labels=None)
+        nodes = thinned(nodes, _MAX_OUTPUTS // len(self.target.names))
+        return torch.cat([part.cpu() for part in infer(network, graph, nodes)]), graph.y[nodes]
 
 
 def training_loader(config: NodeConfig, train: Stage) -> Loader:
     if config.fanout is None or config.batch_size is None:
-        return FullBatchLoader(*train, config.steps_per_epoch)
+        return FullBatchLoader(*train, config.steps_per_epoch or 1)
     graph, fanout = train.graph, () if config.model == "linear" else config.fanout
     # The whole table serves if the first layer only sums from it, or if a batch reaches most of it.
     sums = isinstance(graph.x, torch.Tensor) and config.aggregator not in ("max", "lstm")
@@ -129,7 +245,11 @@ def training_loader(config: NodeConfig, train: Stage) -> Loader:
     reach = config.batch_size * math.prod(1 + min(n % 2**31, usual_degree) for n in fanout)
     gather = not ((sums and not config.input_dropout) or reach >= len(graph.y))
     if not config.unsupervised:
-        return NeighborLoader(*train, fanout, config.batch_size, shuffle=True, gather=gather)
+        deep = config.model == "deep"
+        gather, labels = gather or deep, deep and config.label_inputs
+        return NeighborLoader(
+            *train, fanout, config.batch_size, shuffle=True, gather=gather, labels=labels
+        )
     if not len(graph.adjacency.col):
         raise InputError("Unsupervised training learns from edges, and the graph has none.")
     walks = {"walk_length": config.walk_length, "negatives": config.negatives}

@@ -4,22 +4,32 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pyg_gnn import runs
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.data.graph.citation_sets import NAMES, is_named
-from pyg_gnn.data.graph.sources import GraphSource, load_graph
+from pyg_gnn.data.graph.classes import kind_of_labels
+from pyg_gnn.data.graph.sources import GraphSource
 from pyg_gnn.datasets import NodeDataset
 from pyg_gnn.nodes.config import NodeConfig
 from pyg_gnn.nodes.migrations import from_format_1
-from pyg_gnn.nodes.model import NodeClassifier
+from pyg_gnn.nodes.model import NodeClassifier, read_graph
 from pyg_gnn.nodes.preparing import PreparedNodes
 
 
 def _read(config: NodeConfig, **inputs: Any) -> Examples:
-    public = config.split == "public"
-    graph = load_graph(**inputs, public=public, directed=config.directed, read=config.read)
-    examples = graph.examples(citation=is_named(config.data))
-    return replace(examples, by_time=config.read.columns.get("time", "none") != "none")
+    """The examples' `data` is the graph and the kind of its labels."""
+    graph = read_graph(config, **inputs)
+    kind = config.target or kind_of_labels(graph)
+    if config.unsupervised and kind != "class":
+        graph.check.attention.append("The labels are not used: only classes can judge embeddings.")
+        graph, kind = replace(graph, labels=np.full(graph.num_nodes, -1), classes=[]), "class"
+    examples, strata = graph.examples(citation=is_named(config.data)), None
+    if kind != "class":  # Nearly every node would be a stratum of its own.
+        strata = np.zeros(graph.num_nodes, np.int8)
+    by_time = config.read.columns.get("time", "none") != "none"
+    return replace(examples, data=(graph, kind), strata=strata, by_time=by_time)
 
 
 def _settings_of(inputs: dict[str, Any]) -> dict[str, Any]:

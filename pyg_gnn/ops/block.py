@@ -1,14 +1,21 @@
 """One layer's sampled edges, as a `Graph` whose matrices need no sorting."""
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import Self
+from typing import Protocol, Self
 
 import torch
 from torch import Tensor
 
 from pyg_gnn.ops.csr import CSR, Features
 from pyg_gnn.ops.graph import Graph
+
+
+class Origin(Protocol):
+    """The graph that a block is sampled from."""
+
+    adjacency: CSR
+    edge_ids: Tensor | None  # for each entry of `adjacency`, if that is not its position
+    edge_attr: Tensor | None  # for each entry
 
 
 class Block(Graph):
@@ -18,24 +25,19 @@ class Block(Graph):
         rows: [targets, sources] as `sample_neighbors` makes them: the target itself, its
             neighbours, and any padding, which repeats the first entry.
         degree: [sources] the number of neighbours in the whole graph.
-        leading: Whether the targets are the first sources. If not, the sources are all the nodes
-            of the graph, so that a layer reduces straight from the table of features.
-        find_edges: Gives the ids of some edges, whose ends are numbered as sources.
+        nodes: [sources] their positions in the graph, the targets first. If it is None, the sources
+            are all the nodes, so that a layer reduces straight from the table of features.
     """
 
-    def __init__(
-        self, rows: CSR, degree: Tensor, find_edges: Callable[[Tensor], Tensor], *, leading: bool
-    ) -> None:
-        self.rows, self.degree, self.find_edges, self.leading = rows, degree, find_edges, leading
-        self.num_targets, self.num_sources = rows.shape
+    def __init__(self, rows: CSR, degree: Tensor, origin: Origin, nodes: Tensor | None) -> None:
+        self.rows, self.degree, self.origin, self.nodes = rows, degree, origin, nodes
+        self.leading, (self.num_targets, self.num_sources) = nodes is not None, rows.shape
 
     def __repr__(self) -> str:
         return f"Block(num_sources={self.num_sources}, num_targets={self.num_targets})"
 
     def to(self, device: torch.device) -> Self:
-        return type(self)(
-            self.rows.to(device), self.degree.to(device), self.find_edges, leading=self.leading
-        )
+        return type(self)(self.rows.to(device), self.degree.to(device), self.origin, self.nodes)
 
     def targets(self, x: Features) -> Features:
         return super().targets(x) if self.leading else x.index_select(0, self._own)
@@ -49,7 +51,19 @@ class Block(Graph):
     @cached_property
     def edge_ids(self) -> Tensor:
         """[edges] where each of `edge_index` is among the whole graph's, to index `edge_attr`."""
-        return self.find_edges(self.edge_index).to(self.degree.device)
+        ids, entries = self.origin.edge_ids, self._entries
+        return (entries if ids is None else ids[entries.to(ids.device)]).to(self.degree.device)
+
+    @cached_property
+    def edge_attr(self) -> Tensor | None:  # type: ignore[override]
+        whole = self.origin.edge_attr
+        return (
+            None if whole is None else whole.index_select(0, self._entries).to(self.degree.device)
+        )
+
+    @cached_property
+    def entry_edges(self) -> Tensor:
+        return torch.arange(len(self.neighbors.col), device=self.degree.device)
 
     @cached_property
     def neighbors(self) -> CSR:
@@ -77,6 +91,12 @@ class Block(Graph):
         matrix = self._weighted(scale * degree / self._count.clamp(min=1), scale)
         matrix.values.mul_((self.degree.index_select(0, matrix.col) + 1).rsqrt())
         return matrix
+
+    @cached_property
+    def _entries(self) -> Tensor:
+        edges = self.edge_index.to(self.origin.adjacency.col.device)
+        source, target = edges if self.nodes is None else self.nodes[edges]
+        return self.origin.adjacency.find(target, source)
 
     @cached_property
     def _own(self) -> Tensor:

@@ -101,6 +101,8 @@ class CSR:
     def with_weight(self, weight: Tensor) -> "CSR":
         """The same entries with other weights. The sort behind `T` is done once for all of them."""
         _check_entries(self.col, weight)
+        if not torch.is_grad_enabled():  # Only a backward pass needs the transpose.
+            return CSR(self.rowptr, self.col, weight.contiguous(), self.num_cols, check=False)
         order = self._transposed_order
         moved = weight.index_select(0, order.values)
         transposed = CSR(order.rowptr, order.col, moved, self.num_rows, check=False)
@@ -113,6 +115,17 @@ class CSR:
         rowptr, _, entry = spans(self.rowptr, index)
         weight = None if self.weight is None else self.weight.index_select(0, entry)
         return CSR(rowptr, self.col.index_select(0, entry), weight, self.num_cols, check=False)
+
+    def find(self, row: Tensor, col: Tensor) -> Tensor:
+        """The places of some entries that exist. Each row's columns must be in order."""
+        if kernel := find_kernel("group_rows", self.col, ("cpu",), torch.int64):
+            check_indices("row", row, self.num_rows)
+            return kernel.find(self.rowptr, self.col, row, col)
+        return torch.searchsorted(self._keys, row.long() * self.num_cols + col)
+
+    @cached_property
+    def _keys(self) -> Tensor:
+        return self.row * self.num_cols + self.col
 
     def to(self, device: torch.device | str) -> "CSR":
         if self.col.device == torch.device(device):

@@ -24,6 +24,7 @@ class Graph:
     num_sources: int
     num_targets: int
     edge_weight: Tensor | None = None  # [edges]; only `symmetric` uses it
+    edge_attr: Tensor | None = None  # [edges, channels]
 
     def __post_init__(self) -> None:
         edges, weight = self.edge_index, self.edge_weight
@@ -60,6 +61,12 @@ class Graph:
     def neighbors(self) -> CSR:
         """The edges as given."""
         return adjacency(self.edge_index, self._shape, loops=False)
+
+    @cached_property
+    def entry_edges(self) -> Tensor:
+        """[edges] for each entry of `neighbors`, its place in `edge_index`."""
+        places = torch.arange(self.edge_index.shape[1], device=self.edge_index.device)
+        return CSR.from_pairs(self.edge_index[1], places, None, (self.num_targets, len(places))).col
 
     @cached_property
     def with_self_loops(self) -> CSR:

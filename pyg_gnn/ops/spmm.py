@@ -15,8 +15,7 @@ def spmm(matrix: CSR, x: Tensor) -> Tensor:
     """`matrix @ x`: [rows, cols] by [cols, channels]."""
     if x.dim() != 2 or x.shape[0] != matrix.num_cols:
         raise ValueError(f"x must be [{matrix.num_cols}, channels], got {list(x.shape)}")
-    learned = matrix.weight is not None and matrix.weight.requires_grad
-    kernel = None if learned else find_kernel("spmm", x)
+    kernel = find_kernel("spmm", x)
     if kernel is None:
         return _reference(matrix, x)
     return _run(x, matrix, kernel)
@@ -30,20 +29,36 @@ def _reference(matrix: CSR, x: Tensor) -> Tensor:
 
 
 def _run(x: Tensor, matrix: CSR, kernel: ModuleType) -> Tensor:
-    if needs_grad(x):
-        return _Spmm.apply(x, matrix, kernel)
+    if needs_grad(x, matrix.weight):
+        return _Spmm.apply(x, matrix.weight, matrix, kernel)
     out = empty(x, matrix.num_rows, x.shape[1])
     weight = None if matrix.weight is None else matrix.weight.float()
     kernel.forward(matrix.rowptr, matrix.col, weight, x.contiguous(), out)
     return out
 
 
+def _entry_products(matrix: CSR, left: Tensor, right: Tensor, kernel: ModuleType) -> Tensor:
+    """[entries] for each entry (i, j), the dot product of `left[i]` and `right[j]`."""
+    if needs_grad(left, right):
+        return (left[matrix.row] * right[matrix.col]).sum(1)
+    out = left.new_empty(matrix.col.shape)
+    kernel.entry_products(matrix.row, matrix.col, left.contiguous(), right.contiguous(), out)
+    return out
+
+
 class _Spmm(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, matrix: CSR, kernel: ModuleType) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Any, matrix: CSR, kernel: ModuleType) -> Tensor:
         ctx.matrix, ctx.kernel = matrix, kernel
+        if ctx.needs_input_grad[1]:
+            ctx.save_for_backward(x)
         return _run(x, matrix, kernel)  # gradients are off in here
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return _run(grad, ctx.matrix.T, ctx.kernel), None, None
+        matrix, kernel, (for_x, for_weight, *_) = ctx.matrix, ctx.kernel, ctx.needs_input_grad
+        of_x = _run(grad, matrix.T, kernel) if for_x else None
+        of_weight = (
+            _entry_products(matrix, grad, ctx.saved_tensors[0], kernel) if for_weight else None
+        )
+        return of_x, of_weight, None, None

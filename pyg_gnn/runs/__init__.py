@@ -4,7 +4,7 @@ from pyg_gnn.runs.config import RunConfig
 from pyg_gnn.runs.life import load, train
 from pyg_gnn.runs.model import Scores, TrainedModel
 from pyg_gnn.runs.seeds import repeat
-from pyg_gnn.runs.task import Findings, Prepared, Setup, Task
+from pyg_gnn.runs.task import Findings, Prepared, Setup, Task, Trial
 
 __all__ = [
     "Findings",
@@ -14,6 +14,7 @@ __all__ = [
     "Setup",
     "Task",
     "TrainedModel",
+    "Trial",
     "load",
     "repeat",
     "train",

@@ -1,36 +1,25 @@
 """Fitting a task's candidates to prepared data, and keeping the one that validation prefers."""
 
 import math
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-from pyg_gnn.data.splits import stratified_order
+from pyg_gnn.data.splits import shuffled
 from pyg_gnn.runs.folder import RunFolder
-from pyg_gnn.runs.task import Prepared
+from pyg_gnn.runs.model import TrainedModel
+from pyg_gnn.runs.task import Prepared, Trial
 from pyg_gnn.training import fit
-from pyg_gnn.training.checkpoint import History
 from pyg_gnn.training.objective import Metrics
 from pyg_gnn.training.seeding import seeded
 
 BORROWED_ONE_IN = 5  # training examples, to choose on if none were held out for that
 
 
-@dataclass(frozen=True)
-class Trial:
-    config: Any
-    network: torch.nn.Module
-    history: History
-    batch_seconds: float
-    validation: Metrics  # of the epoch that was kept; empty if nothing was watched
-    quality: float
-
-    def settled_config(self) -> Any:
-        """For training again without validation: as many epochs as proved best."""
-        epochs = next(row["epoch"] for row in self.history if row["kept"])
-        return self.config.replace(epochs=epochs, patience=None)
+class Fitted(NamedTuple):
+    model: TrainedModel
+    trials: list[Trial]  # those that it is made of, the best first
 
 
 def fit_candidate(prepared: Prepared, config: Any, checkpoint: Path | None = None) -> Trial:
@@ -43,22 +32,38 @@ def fit_candidate(prepared: Prepared, config: Any, checkpoint: Path | None = Non
     metrics = {name.removeprefix("validation_"): kept[name] for name in watched}
     steps = min(len(history) * len(train), config.max_steps or math.inf)
     seconds = sum(row["seconds"] for row in history) / steps
-    quality = objective.quality(metrics) if metrics else -math.inf
+    quality = max(-math.inf, objective.quality(metrics) if metrics else -math.inf)  # never NaN
     return Trial(config, network, history, seconds, metrics, quality)
 
 
 def choose(
     prepared: Prepared, candidates: dict[str, Any], folder: RunFolder
-) -> tuple[Trial, dict[str, Metrics]]:
-    """The best trial and, if there were several, each one's validation metrics."""
+) -> tuple[Fitted, dict[str, Metrics]]:
+    """The model; and, if there were several candidates, each one's validation."""
     stage, split, examples = prepared, prepared.split, prepared.examples
     if len(candidates) > 1 and not split.sizes["validation"]:  # Training examples stand in.
-        rows = split.rows("train")
-        rows = rows[stratified_order(examples.labels[rows], prepared.config.seed)]
+        rows = shuffled(examples, split.rows("train"), prepared.config.seed)
         borrowed = split.validating_on(rows[: len(rows) // BORROWED_ONE_IN])
         stage = type(prepared)(prepared.config, examples, borrowed)
-    trials = {n: fit_candidate(stage, c, folder.checkpoint(n)) for n, c in candidates.items()}
-    best = max(trials.values(), key=lambda t: -math.inf if math.isnan(t.quality) else t.quality)
+    trials: dict[str, Trial] = {}
+    while candidates:
+        for name, config in candidates.items():
+            trials[name] = fit_candidate(stage, config, folder.checkpoint(name))
+        candidates = {n: c for n, c in stage.further_candidates(trials).items() if n not in trials}
+    chosen = stage.select(sorted(trials.values(), key=lambda trial: -trial.quality))
+    fitted = Fitted(stage.model(*chosen), chosen)
     if stage is not prepared:
-        best = fit_candidate(prepared, best.settled_config(), folder.checkpoint("chosen"))
-    return best, {name: trial.validation for name, trial in trials.items() if len(trials) > 1}
+        fitted = fit_again(prepared, fitted, folder, "chosen")
+    return fitted, {name: trial.validation for name, trial in trials.items() if len(trials) > 1}
+
+
+def fit_again(prepared: Prepared, earlier: Fitted, folder: RunFolder, name: str) -> Fitted:
+    """On other rows and without validation, each for as many epochs as proved best."""
+    again = []
+    for number, trial in enumerate(earlier.trials):
+        epochs = next(row["epoch"] for row in trial.history if row["kept"])
+        config = trial.config.replace(epochs=epochs, patience=None)
+        again.append(fit_candidate(prepared, config, folder.checkpoint(f"{name}-{number}")))
+    model = prepared.model(*again)
+    model.keep_decisions(earlier.model)
+    return Fitted(model, again)

@@ -4,17 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import torch
 
-from pyg_gnn.data.splits import PARTS, TEST, UNUSED, draw_split
+from pyg_gnn.data.splits import PARTS, draw_split
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.ops.cpu.cores import sharing_cores
 from pyg_gnn.report import RunSummary, metric_name, write_report
 from pyg_gnn.runs.files import load_run, mixed_files
-from pyg_gnn.runs.fitting import choose, fit_candidate
+from pyg_gnn.runs.fitting import choose, fit_again
 from pyg_gnn.runs.folder import RunFolder
 from pyg_gnn.runs.model import Scores, TrainedModel
 from pyg_gnn.runs.seen import Seen
@@ -98,8 +97,8 @@ def _fit_and_save(
     task: Task, prepared: Prepared, candidates: dict[str, Any], check: DataCheck, folder: RunFolder
 ) -> TrainedModel:
     examples, split, sizes = prepared.examples, prepared.split, prepared.split.sizes
-    best, tried = choose(prepared, candidates, folder)
-    model = prepared.model(best.config, best.network)
+    chosen, tried = choose(prepared, candidates, folder)
+    best, model = chosen.trials[0], chosen.model
     held_out = [part for part in ("validation", "test") if sizes[part]]
     with_training = sizes["train"] and (prepared.scores_training or not held_out)
     parts = ["train", *held_out] if with_training else held_out
@@ -111,11 +110,10 @@ def _fit_and_save(
 
     if best.config.refit and held_out:
         split = split.training_on_all()
-        whole, config = task.prepare(prepared.config, examples, split), best.settled_config()
-        model = whole.model(
-            config, fit_candidate(whole, config, folder.checkpoint("refit")).network
-        )
-    model.seen = Seen.of(examples, np.flatnonzero((split.parts != UNUSED) & (split.parts != TEST)))
+        model = fit_again(
+            task.prepare(prepared.config, examples, split), chosen, folder, "refit"
+        ).model
+    model.seen = Seen.of(examples, split.parts)
     model.held_out = _joined({part: scores[part] for part in held_out})
     model.path = folder.path
     model.metrics = {

@@ -1,7 +1,7 @@
 """What every trained model has and does."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pyg_gnn.data.examples import Examples
+from pyg_gnn.data.splits import UNUSED
 from pyg_gnn.data_check import Checking, DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.output import write_table
@@ -51,7 +52,8 @@ class TrainedModel(Checking, ABC):
         """Labelled data, read as that of training was."""
 
     @abstractmethod
-    def score(self, examples: Examples, rows: np.ndarray) -> Scores: ...
+    def score(self, examples: Examples, rows: np.ndarray) -> Scores:
+        """`examples.given` has the part in which the model saw each, if it did."""
 
     @abstractmethod
     def pack(self) -> tuple[Tensors, Meta]:
@@ -61,6 +63,9 @@ class TrainedModel(Checking, ABC):
     @abstractmethod
     def unpack(cls, config: Any, saved: Saved) -> Self:
         """The model with a new network, into which the weights are then loaded."""
+
+    def keep_decisions(self, earlier: Self) -> None:
+        """After a refit, take over from the `earlier` model whatever was set on validation."""
 
     def summary(self) -> dict[str, Any]:
         """What metrics.json says of the model, beside its results."""
@@ -91,7 +96,8 @@ class TrainedModel(Checking, ABC):
         noun, labelled = examples.noun, examples.labels >= 0
         if not labelled.any():
             raise InputError(f"None of the {noun} has a label. Name them with --column label=NAME.")
-        seen = labelled & (False if self.seen is None else self.seen.among(examples, check))
+        parts = self.seen.among(examples, check) if self.seen else np.zeros(len(labelled), np.int8)
+        examples, seen = replace(examples, given=parts), parts != UNUSED
         if self.seen is None:
             check.attention.append(
                 f"This run does not list the {noun} that it was trained on, so any of them among "

@@ -8,15 +8,14 @@ import pyarrow as pa
 import torch
 
 from pyg_gnn.data.examples import Examples
+from pyg_gnn.data.hashing import MIXER, hashes
+from pyg_gnn.data.splits import TRAIN, VALIDATION
 from pyg_gnn.data_check import DataCheck
-from pyg_gnn.io.table import TEXT, raw_text
 from pyg_gnn.io.times import HOUR_MS
-from pyg_gnn.ops.cpu.launch import serial
 from pyg_gnn.storage.tensors import Tensors
 
 _SAME_HOURS = 24  # an export in another zone, or with dates alone, still matches
 _LAST_HOUR = (1 << 21) - 1  # in the year 2209
-_MIXER = 0x2545F4914F6CDD1D  # an odd factor, which carries the low bits into the high ones
 _SAME_LABELS = 0.3  # Cohen's kappa. If the labels agree less, the ids are those of other data.
 
 
@@ -26,17 +25,19 @@ class Seen:
 
     keys: np.ndarray  # [N] in order: a hash of the id and the mark, and in the low bits the hour
     labels: np.ndarray  # [N] a byte of the hash of each one's label
+    parts: np.ndarray  # [N] TRAIN or VALIDATION
     timed: np.ndarray  # a bool
 
     @classmethod
-    def of(cls, examples: Examples, rows: np.ndarray) -> Self:
-        hours = _hours(examples)
+    def of(cls, examples: Examples, parts: np.ndarray) -> Self:
+        hours, rows = _hours(examples), np.flatnonzero((parts == TRAIN) | (parts == VALIDATION))
         keys = (_identities(examples) + (0 if hours is None else hours))[rows]
         order = keys.argsort()
-        return cls(keys[order], _labels(examples)[rows[order]], np.array(hours is not None))
+        rows = rows[order]
+        return cls(keys[order], _labels(examples)[rows], parts[rows], np.array(hours is not None))
 
     def among(self, examples: Examples, check: DataCheck) -> np.ndarray:
-        """[N] which of the `examples` were seen."""
+        """[N] the part in which each of the `examples` was seen, or UNUSED."""
         identity, hours = _identities(examples), _hours(examples)
         earliest, latest = identity, identity + _LAST_HOUR
         if self.timed and hours is not None:
@@ -51,8 +52,10 @@ class Seen:
                     f"{found.sum():,} {examples.noun} have ids of training but unrelated labels, "
                     "so they are taken for others. If they are the same, the figures flatter it."
                 )
-                return np.zeros_like(found)
-        return found
+                found[:] = False
+        parts = np.zeros(len(found), np.int8)
+        parts[found] = self.parts[first[found]]
+        return parts
 
     def pack(self) -> Tensors:
         return {f"seen.{name}": torch.from_numpy(array) for name, array in vars(self).items()}
@@ -61,14 +64,16 @@ class Seen:
     def unpack(cls, tensors: Tensors) -> Self | None:
         if "seen.keys" not in tensors:
             return None
-        return cls(*(tensors[f"seen.{name}"].numpy() for name in ("keys", "labels", "timed")))
+        return cls(
+            *(tensors[f"seen.{name}"].numpy() for name in ("keys", "labels", "parts", "timed"))
+        )
 
 
 def _identities(examples: Examples) -> np.ndarray:
     marks = (
-        0 if examples.marks is None else _hashes(examples.marks.dictionary)[examples.marks.indices]
+        0 if examples.marks is None else hashes(examples.marks.dictionary)[examples.marks.indices]
     )
-    return (_hashes(examples.ids) * 31 + marks) * _MIXER & ~_LAST_HOUR
+    return (hashes(examples.ids) * 31 + marks) * MIXER & ~_LAST_HOUR
 
 
 def _hours(examples: Examples) -> np.ndarray | None:
@@ -78,21 +83,4 @@ def _hours(examples: Examples) -> np.ndarray | None:
 
 
 def _labels(examples: Examples) -> np.ndarray:
-    return _hashes(pa.array([*examples.classes, ""])).astype(np.uint8)[examples.labels]
-
-
-def _hashes(text: pa.Array) -> np.ndarray:
-    hashes = np.empty(len(text), np.uint64)
-    offsets, data = (np.array(part) for part in raw_text(text.cast(TEXT)))
-    _fnv1a(offsets, data, hashes)
-    return hashes.view(np.int64)
-
-
-@serial
-def _fnv1a(offsets: np.ndarray, data: np.ndarray, hashes: np.ndarray) -> None:
-    """Runs store these values, so they must never change."""
-    for i in range(len(hashes)):
-        value = np.uint64(0xCBF29CE484222325)
-        for at in range(offsets[i], offsets[i + 1]):
-            value = (value ^ np.uint64(data[at])) * np.uint64(0x100000001B3)
-        hashes[i] = value
+    return hashes(pa.array([*examples.classes, ""])).astype(np.uint8)[examples.labels]

@@ -14,6 +14,7 @@ from pyg_gnn.data_check import DataCheck
 from pyg_gnn.runs.config import RunConfig
 from pyg_gnn.runs.files import Saved
 from pyg_gnn.runs.model import Scores, TrainedModel
+from pyg_gnn.training.checkpoint import History
 from pyg_gnn.training.objective import Metrics, Objective
 
 
@@ -24,6 +25,16 @@ class Setup(NamedTuple):
     train: Any
     validation: Any  # None if there is nothing to watch
     objective: Objective
+
+
+@dataclass(frozen=True)
+class Trial:
+    config: Any
+    network: Any
+    history: History
+    batch_seconds: float
+    validation: Metrics  # of the epoch that was kept; empty if nothing was watched
+    quality: float
 
 
 class Findings(NamedTuple):
@@ -56,8 +67,16 @@ class Prepared(ABC):
         """An untrained network for one of the candidates, and its batches. torch is seeded."""
 
     @abstractmethod
-    def model(self, config: Any, network: Any) -> TrainedModel:
-        """The trained `network`, with all that it needs to score other data."""
+    def model(self, *trials: Trial) -> TrainedModel:
+        """The network of the trials that were selected, with all that it needs for other data."""
+
+    def further_candidates(self, trials: dict[str, Trial]) -> dict[str, Any]:
+        """Those that are worth trying after these `trials`. It is asked until it has no new one."""
+        return {}
+
+    def select(self, ranked: list[Trial]) -> list[Trial]:
+        """The trials that make the model, of all of them with the best first."""
+        return ranked[:1]
 
     def score(self, model: Any, part: str) -> Scores:
         return model.score(self.examples, self.split.rows(part))

@@ -136,6 +136,9 @@ class SessionModel(TrainedModel):
         challenge = Outcomes.of(log, self._scorer(log)(log)).challenge
         self.thresholds = challenge.best_thresholds() if challenge else None
 
+    def keep_decisions(self, earlier: Self) -> None:
+        self.thresholds = earlier.thresholds
+
     def summary(self) -> dict[str, Any]:
         return {"thresholds": self.thresholds and self.thresholds._asdict()}
 

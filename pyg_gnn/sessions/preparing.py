@@ -18,7 +18,7 @@ from pyg_gnn.io.table import thinned
 from pyg_gnn.loaders.session_loader import PrefixLoader, SessionLoader
 from pyg_gnn.models.purchase_objective import SessionObjective
 from pyg_gnn.progress import working
-from pyg_gnn.runs import Findings, Prepared, Scores, Setup
+from pyg_gnn.runs import Findings, Prepared, Scores, Setup, Trial
 from pyg_gnn.sessions.checks import check_training
 from pyg_gnn.sessions.config import SessionConfig, defaults_for
 from pyg_gnn.sessions.model import SessionModel
@@ -53,7 +53,8 @@ class PreparedSessions(Prepared):
         watched = None if validation is None else inputs_of(network, validation)
         return Setup(network, loader, watched, SessionObjective(config.monitor))
 
-    def model(self, config: SessionConfig, network: Any) -> SessionModel:
+    def model(self, *trials: Trial) -> SessionModel:
+        config, network = trials[0].config, trials[0].network
         model = SessionModel(
             config=config,
             network=network,

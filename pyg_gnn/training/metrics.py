@@ -72,6 +72,22 @@ def f1_scores(labels: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
     return {"micro_f1": float(hits.sum() / len(labels)), "macro_f1": float(by_class.mean())}
 
 
+def label_f1_scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    """The same of several labels a row. Both arrays are [rows, labels] of bool."""
+    hits, mentions = 2 * (truth & predicted).sum(0), truth.sum(0) + predicted.sum(0)
+    if not mentions.any():
+        return {"micro_f1": NAN, "macro_f1": NAN}
+    by_label = hits[mentions > 0] / mentions[mentions > 0]
+    return {"micro_f1": float(hits.sum() / mentions.sum()), "macro_f1": float(by_label.mean())}
+
+
+def ranking_scores(truth: np.ndarray, scores: np.ndarray) -> dict[str, float]:
+    """`auc` and `average_precision`: the means over the columns that hold both yes and no."""
+    pairs = [(t, s) for t, s in zip(truth.T, scores.T, strict=True) if t.any() and not t.all()]
+    measures = {"auc": auc, "average_precision": average_precision}
+    return {name: float(np.mean([f(*p) for p in pairs] or NAN)) for name, f in measures.items()}
+
+
 def _share_below(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
     below = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
     return below / (2 * len(ordered))

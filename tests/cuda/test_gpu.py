@@ -58,6 +58,7 @@ def test_every_session_command(flags, run, shop, replays):
     ("flags", "captured"),
     [
         ("--epochs 6", True),
+        ("--epochs 1 --set model=deep --set direction=true --set fanout=3,2", False),
         ("--epochs 3 --config graphsage --batch-size 64 --set hidden=64 --set fanout=3,2", True),
         ("--epochs 1 --set aggregator=max --batch-size 32 --set hidden=64 --set fanout=3,2", True),
         ("--epochs 1 --set aggregator=lstm --set hidden=64 --set fanout=3,2", False),

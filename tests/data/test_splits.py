@@ -63,7 +63,7 @@ def test_nodes_are_tested_from_a_date(tables, written):
 def test_a_column_called_split_may_be_a_feature(tables):
     tables["nodes"]["split"] = ["arm A", "arm B"] * 150
     model = nodes.train(**tables, model="linear", epochs=1)
-    assert (model.config.split, model.encoder.text_columns) == ("random", ["split"])
+    assert (model.config.split, model.encoder.nodes.text_columns) == ("random", ["split"])
     assert "decides nothing" in model.metrics["attention"][0]
 
 

@@ -252,7 +252,7 @@ def test_columns_are_matched_by_name_and_missing_ones_are_named():
     [
         ({"x": torch.tensor([[0.0], [torch.inf]])}, r"x\[1, 0\] is infinite"),
         ({"edge_index": torch.tensor([[0], [2]])}, "expected 0 to 1"),
-        ({"y": torch.tensor([0.5, 1])}, "whole number"),
+        ({"y": torch.tensor([0.5, torch.inf])}, "a finite number"),
         ({"train_mask": torch.ones(2).bool(), "test_mask": torch.ones(2).bool()}, "overlap"),
     ],
 )

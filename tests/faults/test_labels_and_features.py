@@ -53,19 +53,22 @@ def test_the_classes_are_printed_and_a_stand_in_can_be_a_class(run):
 
 
 @pytest.mark.parametrize(
-    ("labels", "message"),
+    ("labels", "kind"),
     [
-        (np.random.default_rng(0).normal(50, 10, 300).round(2), "regression"),
-        (np.arange(300) % 100 / 100, "regression"),
-        (np.random.default_rng(0).integers(10**5, size=300), "regression"),
-        (["sport", "news", "sport|news"] * 100, "several labels"),
-        (["['a', 'b']", "['a']", "['b', 'c']"] * 100, "several labels"),
-        ([f"name {i}" for i in range(300)], "as ids would be"),
+        (np.random.default_rng(0).normal(50, 10, 300).round(2), "number"),
+        (np.arange(300) % 100 / 100, "number"),
+        (np.random.default_rng(0).integers(10**5, size=300), "number"),
+        (["sport", "news", "sport|news"] * 100, "labels"),
+        (["['a', 'b']", "['a']", "['b', 'c']"] * 100, "labels"),
     ],
 )
-def test_amounts_sets_and_ids_are_no_classes(labels, message):
-    with pytest.raises(InputError, match=message):
-        nodes.train(nodes=table_of(label=labels), **LINEAR)
+def test_amounts_and_sets_are_no_classes(labels, kind):
+    assert nodes.train(nodes=table_of(label=labels), **LINEAR).target.kind == kind
+
+
+def test_ids_are_no_classes():
+    with pytest.raises(InputError, match="as ids would be"):
+        nodes.train(nodes=table_of(label=[f"name {i}" for i in range(300)]), **LINEAR)
 
 
 @pytest.mark.parametrize(
@@ -82,9 +85,9 @@ def test_ratings_and_names_with_commas_are_classes(labels):
     )
 
 
-def test_trusted_labels_are_classes():
+def test_labels_are_classes_if_that_is_said():
     table = table_of(label=["sport", "news", "sport|news"] * 20)
-    assert len(nodes.train(nodes=table, **LINEAR, read={"trusted_columns": "label"}).classes) == 3
+    assert len(nodes.train(nodes=table, **LINEAR, target="class").classes) == 3
 
 
 SKEWS = {
@@ -101,7 +104,7 @@ def test_outliers_and_heavy_tails_do_not_flatten_a_column(skew, tmp_path):
     table = table_of(a=skew(x, rng), b=rng.normal(size=1000), label=x > 0)
     model = nodes.train(nodes=table, edges=EDGES, model="gcn", out=tmp_path)
     assert model.metrics["test"]["micro_f1"] > 0.9
-    assert [column for column, *_ in model.encoder.tails] == [0]
+    assert [column for column, *_ in model.encoder.nodes.tails] == [0]
     graph = {"nodes": table, "edges": EDGES}
     assert_frame_equal(nodes.load(tmp_path).predict(**graph), model.predict(**graph))
 

@@ -13,8 +13,10 @@ import torch.distributed as dist
 
 from pyg_gnn import sessions
 from pyg_gnn.datasets import SessionDataset, demo_shop
-from pyg_gnn.ops.cpu import cores, launch, linear
+from pyg_gnn.ops.cpu import cores, launch
 from pyg_gnn.training import ranks
+
+pytestmark = pytest.mark.usefixtures("two_threads")
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 HERE = Path(__file__).parent
@@ -124,20 +126,3 @@ def test_macos_gets_no_second_openmp(monkeypatch):
     )
     launch._start_pool.__wrapped__()
     assert (asked, numba.config.THREADING_LAYER) == (["workqueue"], "default")
-
-
-@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
-def test_onednn_sees_few_shapes_however_batches_vary(monkeypatch):
-    """It keeps memory for every shape."""
-    shapes, product = set(), linear._onednn_product
-    monkeypatch.setattr(linear, "ONEDNN", True)
-    monkeypatch.setattr(
-        linear, "_onednn_product", lambda a, b: (shapes.add(a.shape), product(a, b))[1]
-    )
-    weight, bias = torch.randn(5, 7), torch.randn(5)
-    for rows in range(1024, 1280, 3):
-        x = torch.randn(rows, 7)
-        torch.testing.assert_close(linear.forward([x], weight, bias, False), x @ weight.T + bias)
-        grads = linear.backward(grad := torch.randn(rows, 5), weight, [x], [True, True])
-        torch.testing.assert_close(grads, [grad.T @ x, grad @ weight], atol=1e-3, rtol=1e-4)
-    assert len(shapes) == 6

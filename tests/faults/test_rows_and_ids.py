@@ -152,13 +152,12 @@ def test_without_nodes_a_guessed_header_is_told_and_can_be_overruled(saved):
     }
 
 
-def test_two_kinds_of_node_are_refused_if_their_ids_overlap():
+def test_two_kinds_of_node_stay_apart_if_their_ids_overlap():
     users = pd.DataFrame({"user_id": range(1, 601), "age": 30})
     orders = pd.DataFrame({"user_id": range(1, 601), "product_id": np.arange(600) % 100 + 1})
-    with pytest.raises(InputError, match="two kinds of node"):
-        load_graph(nodes=users, edges=orders)
-    with pytest.raises(InputError, match="two kinds of node"):
-        load_graph(nodes=users, edges=orders[100:])  # Only the table of users has the ids 1 to 100.
+    for edges in (orders, orders[100:]):  # In the second, no user with an id to 100 has an edge.
+        graph = load_graph(nodes=users, edges=edges)
+        assert (graph.num_nodes, graph.kinds) == (700, ["user", "product"])
     friends = load_graph(nodes=users, edges=orders.rename(columns={"product_id": "friend_id"}))
     assert "read as one kind of node" in friends.check.attention[0]
     assert (

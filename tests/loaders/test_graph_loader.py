@@ -93,6 +93,9 @@ def test_graphs_that_cannot_be_joined_still_come_one_at_a_time():
 
 
 def test_masks_hold_in_a_data_set_of_several_graphs():
-    graphs = [graph(3, 2).update({"train_mask": torch.arange(3) == 1}) for _ in range(2)]
+    graphs = [
+        graph(3, 2).update({"train_mask": torch.arange(3) == 1, "y": torch.ones(3)})
+        for _ in range(2)
+    ]
     (batch,) = as_batches(Stored(graphs), 2, CPU, mask="train_mask")
     assert batch.loss_mask.nonzero().flatten().tolist() == [1, 4]

@@ -8,7 +8,7 @@ from pyg_gnn.loaders import GraphTensors, NeighborLoader, WalkLoader, inference
 from pyg_gnn.loaders.base import PADDING
 from pyg_gnn.models import GCN, GraphSAGE
 from pyg_gnn.nn import SAGEConv
-from pyg_gnn.nodes.objective import NodeClassification, WalkSimilarity
+from pyg_gnn.nodes.objective import NodeObjective, WalkSimilarity
 from pyg_gnn.ops import spmm
 from pyg_gnn.training import evaluate, fit
 
@@ -91,7 +91,7 @@ def test_a_padded_batch_of_fixed_shape_gives_the_same_loss(kind, gather, walks):
     loader = NeighborLoader(graph, torch.arange(NODES), [3, 2], 16, shuffle=True, gather=gather)
     if walks and kind != "GCN":
         loader = WalkLoader(graph, [3, 2], 16, gather=gather)
-    objective = WalkSimilarity() if isinstance(loader, WalkLoader) else NodeClassification()
+    objective = WalkSimilarity() if isinstance(loader, WalkLoader) else NodeObjective()
     shapes = set()
     for index in loader.plan():
         assert loader.fits_fixed_shape(index)
@@ -178,7 +178,7 @@ def test_cpu_and_cuda_train_and_infer_alike(kind, streamed, monkeypatch):
     for device in ("cpu", "cuda"):
         graph, model = make_graph(), network(kind)
         loader = NeighborLoader(graph, nodes, [3, 2], 16, shuffle=True, gather=kind == "max")
-        fit(model, loader, objective=NodeClassification(), epochs=4, optimizer="sgd", device=device)
+        fit(model, loader, objective=NodeObjective(), epochs=4, optimizer="sgd", device=device)
         results.append(torch.cat(list(inference.infer(model, graph, nodes))).cpu())
     assert_close(*results, atol=1e-4, rtol=1e-4)
 

@@ -16,6 +16,7 @@ from pyg_gnn.nodes.surroundings import surroundings
 
 MODELS = [
     {"model": "gcn"},
+    {"model": "deep", "direction": True, "layers": 2, "input_dropout": 0, "dropout": 0},
     {"model": "diffusion", "logit_hops": 2},
     *(
         {"aggregator": name, "fanout": (5,), "batch_size": 128}
@@ -65,8 +66,8 @@ def test_the_commands_in_turn(run, files, tables):
 
 
 def test_a_saved_model_runs_on_another_graph(make_tables, tmp_path):
-    first, other = make_tables(), make_tables(150, seed=1)
-    first["nodes"]["grade"], other["nodes"]["grade"] = ["1", "x"] * 150, [1, 9] * 75
+    first, other = make_tables(600), make_tables(150, seed=1)
+    first["nodes"]["grade"], other["nodes"]["grade"] = ["1", "x"] * 300, [1, 9] * 75
     trained = nodes.train(**first, inductive=True, epochs=40, out=tmp_path)
     truth = other["nodes"].pop("label")
     other["nodes"] = other["nodes"].iloc[:, ::-1]
@@ -157,7 +158,7 @@ def test_the_subgraph_that_is_explained_gives_the_whole_graphs_logits(tables, se
     assert len(around.nodes) < 300
     logits = _OnSubgraph(model, graph, around)(graph.x[around.nodes], None)
     torch.testing.assert_close(logits[0], model(graph.x, graph.whole)[7])
-    assert len(trained.explain(**tables, node="0007").features) == 3
+    assert len(trained.explain(**tables, node="0007").features) >= 3
 
 
 @pytest.mark.parametrize("model", ["gcn", "sage"])

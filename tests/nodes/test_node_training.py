@@ -22,9 +22,12 @@ from pyg_gnn.runs.settings import PRESETS, read_settings
 
 ROOT = Path(__file__).parents[2]
 QUICK = {"epochs": 6, "hidden": 8, "device": "cpu"}
+FIRST_TRIED = ["linear", "sage", "gcn", "deep", "deep-directed"]
 MODES = {
     "auto": {},
     "sampled": {"model": "sage", "fanout": (3, 2), "batch_size": 64},
+    "deep": {"model": "deep", "direction": True},
+    "deep, sampled": {"model": "deep", "fanout": (3, 2), "batch_size": 64, "direction": True},
     "lstm": {"aggregator": "lstm", "fanout": (2, 2)},
     "consistency": {"model": "diffusion", "consistency": 1, "hidden_hops": 2, "node_dropout": 0.3},
     "unsupervised": {"unsupervised": True, "fanout": (3, 2)},
@@ -53,7 +56,7 @@ def test_the_default_uses_the_edges_only_if_they_help(make_tables, graph, gain):
     plain = LogisticRegression().fit(data.x[data.train_mask], data.y[data.train_mask])
     floor = plain.score(data.x[data.test_mask], data.y[data.test_mask])
     assert model.metrics["test"]["micro_f1"] >= floor + gain
-    assert list(model.metrics["candidates"]) == ["linear", "sage", "gcn", "diffusion"]
+    assert list(model.metrics["candidates"])[:5] == FIRST_TRIED
 
 
 @pytest.mark.parametrize("placeholder", [False, True])
@@ -67,9 +70,9 @@ def test_a_graph_with_no_features_and_few_labels(tables, placeholder):
 
 
 def test_a_large_graph_is_sampled_and_holds_out_nothing_if_told_so(tables, monkeypatch):
-    monkeypatch.setattr("pyg_gnn.nodes.network.MAX_FULL_BATCH", 1000)
+    monkeypatch.setattr("pyg_gnn.nodes.candidates.MAX_FULL_BATCH", 1000)
     model = nodes.train(**tables, val_fraction=0, test_fraction=0, epochs=15)
-    assert (model.config.batching, model.config.fanout) == ("sampled", (25, 10))
+    assert (model.config.batching, len(model.members)) == ("sampled", 1)
     assert model.metrics["split"] == {"train": 300, "validation": 0, "test": 0}
     assert (model.predict(**tables).label == tables["nodes"].label).mean() > 0.9
 
@@ -133,6 +136,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(files, tmp_path, monkeypatch,
 def test_two_ranks_take_the_steps_of_one_process(files, tmp_path):
     # 180 training nodes leave a last batch of one, so one rank has nothing in it.
     settings = QUICK | {"batch_size": 179, "fanout": "3,2", "dropout": 0, "optimizer": "sgd"}
+    settings["label_inputs"] = False  # As with dropout, each rank draws its own.
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     command += [ROOT / "scripts" / "train_cora.py", "--data", files, "--out", tmp_path / "run"]

@@ -14,6 +14,8 @@ from pyg_gnn.ops.adjacency import adjacency
 from pyg_gnn.ops.memory import empty, zeros
 from pyg_gnn.ops.spans import spans
 
+pytestmark = pytest.mark.usefixtures("two_threads")
+
 seeds = st.integers(0, 2**31)
 channels = st.sampled_from([1, 7, 12, 32, 130])
 
@@ -161,18 +163,18 @@ def test_topk_keeps_the_exact_share_and_the_first_of_equals(kernels):
     assert kept.tolist() == [i < math.ceil(4 * n / 5) for n in sizes for i in range(n)]
 
 
-@pytest.mark.parametrize("onednn", [False, torch.backends.mkldnn.is_available()])
+@pytest.mark.parametrize("avx512", [False, True])
 @given(
     seeds,
     st.lists(st.sampled_from([64, 128, 100]), min_size=1, max_size=2),
-    st.sampled_from([64, 192, 70]),
+    st.sampled_from([64, 192, 70, 96]),
     st.sampled_from([0.0, 0.2, 1.0]),
     st.booleans(),
     st.sampled_from([50_000, 1 << 20]),
 )
-def test_linear(monkeypatch, onednn, seed, widths, out, density, relu, chunk):
+def test_linear(monkeypatch, avx512, seed, widths, out, density, relu, chunk):
     monkeypatch.setattr(import_module("pyg_gnn.ops.linear"), "_CHUNK_VALUES", chunk)
-    monkeypatch.setattr("pyg_gnn.ops.cpu.linear.ONEDNN", onednn)
+    monkeypatch.setattr("pyg_gnn.ops.cpu.linear.AVX512", avx512)
     torch.manual_seed(seed)
     rows = 2049 + seed % 200
     # Whole numbers sum exactly in any order, so both sides rectify the same values.

@@ -19,6 +19,8 @@ from pyg_gnn.ops import (
     use_backend,
 )
 
+pytestmark = pytest.mark.usefixtures("two_threads")
+
 
 def with_degrees(*degrees):
     """Node i's neighbours are nodes of their own, which have none."""

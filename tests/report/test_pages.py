@@ -15,9 +15,9 @@ from pyg_gnn.nodes import report as of_nodes
 from pyg_gnn.nodes.drawing import draw_node
 from pyg_gnn.nodes.report import project
 from pyg_gnn.report import RunSummary, write_report
+from pyg_gnn.report.curves import rank
 from pyg_gnn.sessions import report as of_sessions
 from pyg_gnn.sessions.drawing import draw_session
-from pyg_gnn.sessions.report import rank
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -61,7 +61,7 @@ def write_session_report(path, summary, *scored):
 
 
 def write_node_report(path, summary, *scored):
-    lead, charts = of_nodes.describe("test", *scored)
+    lead, charts = of_nodes.describe_classes("test", *scored)
     write_report(path, summary, lead, *charts)
 
 
@@ -84,8 +84,8 @@ def test_the_curves_count_exactly_with_ties(sessions):
     bought, scores = map(np.array, zip((True, 2), *sessions, strict=True))
     ranking = rank(bought, scores / 5)
     admitted = [scores >= threshold for threshold in [6, *np.unique(scores)[::-1]]]
-    assert ranking.sessions.tolist() == [chosen.sum() for chosen in admitted]
-    assert ranking.buyers.tolist() == [bought[chosen].sum() for chosen in admitted]
+    assert ranking.flagged.tolist() == [chosen.sum() for chosen in admitted]
+    assert ranking.hits.tolist() == [bought[chosen].sum() for chosen in admitted]
 
 
 def test_node_report(path):

@@ -83,7 +83,7 @@ def test_the_held_out_predictions_are_those_of_predict(case):
     held_out, sizes = model.predictions, model.metrics["split"]
     assert held_out.split.value_counts().to_dict() == {p: sizes[p] for p in ("validation", "test")}
     again = case.predict(model).set_index(case.key).loc[held_out[case.key]].reset_index()
-    assert_frame_equal(held_out.drop(columns=["actual", "split"]), again, atol=1e-5)
+    assert_frame_equal(held_out[again.columns], again, atol=1e-5)
 
 
 def test_evaluate_on_the_same_data_repeats_the_test_metrics(case, tmp_path):

@@ -82,8 +82,8 @@ class Prepared(runs.Prepared):
             Supervised(),
         )
 
-    def model(self, config, network):
-        return Model(config=config, network=network, encoder=self.encoder)
+    def model(self, trial):
+        return Model(config=trial.config, network=trial.network, encoder=self.encoder)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

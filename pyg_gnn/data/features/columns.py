@@ -2,16 +2,18 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
+import torch
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.roles import simplify
 from pyg_gnn.io.table import TEXT, byte_lengths, quote_some
+from pyg_gnn.storage.tensors import Meta, Tensors, pack_text, unpack_text
 
 Matrix: TypeAlias = np.ndarray | sp.csr_array
 
@@ -29,7 +31,7 @@ class TokenSets(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Columns:
-    ids: pa.LargeStringArray  # [N] as the user wrote them
+    ids: pa.LargeStringArray  # [N] as the user wrote them; nulls if the rows have none
     numbers: Matrix  # [N, F] float32, NaN where missing
     number_names: list[str] | None = None  # None: the columns of a matrix, known by position
     date_names: list[str] = field(default_factory=list)  # those that are days since 1970
@@ -53,6 +55,34 @@ class Columns:
     def stand_ins(self) -> dict[str, TokenSets]:
         """What describes a row if no column does."""
         return {}
+
+    def take(self, keep: np.ndarray) -> Self:
+        """The rows in a mask."""
+        texts = {name: column.filter(keep) for name, column in self.texts.items()}
+        return replace(self, ids=self.ids.filter(keep), numbers=self.numbers[keep], texts=texts)
+
+    def pack(self) -> tuple[Tensors, Meta]:
+        if isinstance(self.numbers, np.ndarray):
+            arrays = {"numbers": self.numbers}
+        else:
+            arrays = {part: getattr(self.numbers, part) for part in ("data", "indices", "indptr")}
+        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        for position, column in enumerate(self.texts.values()):
+            tensors |= pack_text(f"text{position}", column)
+        meta: Meta = {"number_names": self.number_names, "date_names": self.date_names}
+        return tensors, meta | {"shape": self.numbers.shape, "texts": list(self.texts)}
+
+    @staticmethod
+    def unpacked(tensors: Tensors, meta: Meta) -> dict[str, Any]:
+        """The fields that `pack` holds, which are all but the ids."""
+        if "numbers" in tensors:
+            numbers = tensors["numbers"].numpy()
+        else:
+            parts = tuple(tensors[name].numpy() for name in ("data", "indices", "indptr"))
+            numbers = sp.csr_array(parts, tuple(meta["shape"]))
+        texts = {name: unpack_text(f"text{i}", tensors) for i, name in enumerate(meta["texts"])}
+        names = {key: meta[key] for key in ("number_names", "date_names")}
+        return {"numbers": numbers, "texts": texts, **names}
 
     def without(self, names: Collection[str]) -> Self:
         kept = [i for i, name in enumerate(self.number_names or []) if name not in names]
@@ -81,8 +111,9 @@ class Columns:
         """Refuse a column that is missing, or of another kind. `dates` are among the `numbers`."""
         for name in set(numbers) & self.texts.keys():
             row = pc.match_substring_regex(self.texts[name], r"[^\d\s.,+-]").index(True).as_py()
+            called = self.ids[row].as_py() or row + 1
             raise InputError(
-                f"Column {name!r} held numbers in training, but the row {self.ids[row].as_py()!r} "
+                f"Column {name!r} held numbers in training, but the row {called!r} "
                 f"has {self.texts[name][row].as_py()!r}. Write a number there, or nothing."
             )
         found = dict.fromkeys(self.number_names or [])

@@ -1,6 +1,7 @@
 """Any table's columns to a feature matrix, by rules that are fitted once and then kept."""
 
 import json
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Literal, Self
@@ -52,8 +53,14 @@ class FeatureEncoder:
     tails: list[Tail] = field(default_factory=list)  # the columns that are compressed first
 
     @classmethod
-    def fit(cls, table: Columns, rows: NDArray[np.int64], scaling: Scaling = "auto") -> Self:
-        """Look at `rows` only."""
+    def fit(
+        cls,
+        table: Columns,
+        rows: NDArray[np.int64],
+        scaling: Scaling = "auto",
+        stand_ins: Collection[str] | None = None,
+    ) -> Self:
+        """Look at `rows` only. Of the table's `stand_ins`, those named may be used; or all."""
         stride = max(1, min(table.numbers.size // _FITTED_VALUES, len(rows) // 10_000))
         sample = table.numbers[rows[::stride]]
         tails = find_tails(sample) if scaling in ("auto", "tfidf") else []
@@ -88,7 +95,7 @@ class FeatureEncoder:
             centre=centre.tolist(),
             scale=scale.tolist(),
             has_gaps=(gaps > 0).tolist(),
-            vocabularies=fit_vocabularies(table, rows, has_numbers=bool(scale.any())),
+            vocabularies=fit_vocabularies(table, rows, () if scale.any() else stand_ins),
             amounts=amounts,
             date_names=table.date_names,
             tails=tails,
@@ -146,27 +153,31 @@ class FeatureEncoder:
 
         With a `check`, values unlike training's are counted there, or refused if nearly all are.
         """
+        return join_blocks(self.blocks(table, check))
+
+    def blocks(self, table: Columns, check: DataCheck | None = None) -> list[Matrix]:
+        """The features in several matrices, side by side."""
         table = table.spelled_as(self._used)
         numbers, in_bag = self._aligned_numbers(table), np.array(self.in_bag, bool)
         numbers = compress_tails(numbers, self.tails)
         standardised = self._standardised(_columns(numbers, ~in_bag), ~in_bag)
         if check is not None:
             self._check_range(standardised, np.flatnonzero(~in_bag), check)
-        blocks = [
+        return [
             self._bag(_columns(numbers, in_bag), in_bag),
             standardised,
             np.isnan(dense(_columns(numbers, np.array(self.has_gaps, bool)))).astype(np.float32),
             *(vocabulary.encode(table, check) for vocabulary in self.vocabularies),
         ]
-        blocks = [block for block in blocks if block.shape[1]]
-        width = sum(block.shape[1] for block in blocks)
-        filled = sum(block.size for block in blocks)  # SciPy counts stored values
-        if width <= _DENSE_WIDTH or filled > _DENSE_SHARE * width * len(table.ids):
-            parts = [dense(block) for block in blocks]
-            return torch.from_numpy(parts[0] if len(parts) == 1 else np.hstack(parts)).contiguous()
-        matrix = sp.hstack([sp.csr_array(block) for block in blocks], "csr").sorted_indices()
-        rowptr, col = (torch.from_numpy(a).long() for a in (matrix.indptr, matrix.indices))
-        return CSR(rowptr, col, torch.from_numpy(matrix.data), width, check=False)
+
+    def require(self, table: Columns) -> None:
+        """Refuse a table that lacks the columns of training."""
+        table.spelled_as(self._used).require(self.names or [], self.text_columns, self.date_names)
+        if self.names is None and table.numbers.shape[1] != len(self.in_bag):
+            raise InputError(
+                f"These rows have {table.numbers.shape[1]:,} numeric features, but the model was "
+                f"trained on {len(self.in_bag):,}. Use the same features, or train a new model."
+            )
 
     @cached_property
     def _used(self) -> set[str]:
@@ -185,16 +196,11 @@ class FeatureEncoder:
 
     def _aligned_numbers(self, table: Columns) -> Matrix:
         """The numeric columns in the order of training. Columns that were not there are unused."""
-        table.require(self.names or [], self.text_columns, self.date_names)
+        self.require(table)
         if self.names is not None:
             found = {name: i for i, name in enumerate(table.number_names or [])}
             order = [found[name] for name in self.names]
             return table.numbers if self.names == table.number_names else table.numbers[:, order]
-        if table.numbers.shape[1] != len(self.in_bag):
-            raise InputError(
-                f"These rows have {table.numbers.shape[1]:,} numeric features, but the model was "
-                f"trained on {len(self.in_bag):,}. Use the same features, or train a new model."
-            )
         return table.numbers
 
     def _bag(self, numbers: Matrix, columns: NDArray[np.bool_]) -> Matrix:
@@ -218,6 +224,18 @@ class FeatureEncoder:
         for raw, part in zip(source.split(rows), out.split(rows), strict=True):
             torch.sub(raw, centre, out=part).mul_(scale).nan_to_num_().clamp_(-_CLIP, _CLIP)
         return out.numpy()
+
+
+def join_blocks(blocks: list[Matrix]) -> Tensor | CSR:
+    blocks = [block for block in blocks if block.shape[1]] or blocks[:1]
+    width = sum(block.shape[1] for block in blocks)
+    filled = sum(block.size for block in blocks)  # SciPy counts stored values
+    if width <= _DENSE_WIDTH or filled > _DENSE_SHARE * width * blocks[0].shape[0]:
+        parts = [dense(block) for block in blocks]
+        return torch.from_numpy(parts[0] if len(parts) == 1 else np.hstack(parts)).contiguous()
+    matrix = sp.hstack([sp.csr_array(block) for block in blocks], "csr").sorted_indices()
+    rowptr, col = (torch.from_numpy(a).long() for a in (matrix.indptr, matrix.indices))
+    return CSR(rowptr, col, torch.from_numpy(matrix.data), width, check=False)
 
 
 def _columns(matrix: Matrix, chosen: NDArray[np.bool_]) -> Matrix:

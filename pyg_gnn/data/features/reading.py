@@ -12,7 +12,7 @@ from pyg_gnn.data.features import parsing
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.options import ReadOptions
-from pyg_gnn.io.roles import describe_columns, simplify
+from pyg_gnn.io.roles import simplify
 from pyg_gnn.io.table import TEXT, Cells, Table, is_text, quote, quote_some
 
 UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)*|__index_level_\d+__")  # what pandas calls its index
@@ -41,21 +41,26 @@ def read_features(
     roles: dict[str, int],
     options: ReadOptions,
     trained: TrainedColumns | None = None,
+    skipped: Collection[int] = (),
 ) -> Features:
     """Read all rows. `roles` has the positions of the columns that are no features."""
     used = trained or TrainedColumns()
     needed = {simplify(name) for name in (*used.numbers, *used.texts, *options.trusted_columns)}
-    columns, unnamed = _feature_columns(table, roles, options, needed, strict=trained is None)
+    columns, unnamed = _feature_columns(table, roles, options, needed)
+    columns = [column for column in columns if column not in skipped]
     hinted = {simplify(name) for name in (*used.texts, *options.text_columns)}
     as_text = {column for column in columns if simplify(table.columns[column]) in hinted}
     decimal = options.decimal or parsing.guess_decimal_mark(table)
-    numbers, raw = _read_columns(
-        table, [*roles.values(), *columns], {*roles.values(), *as_text}, decimal
+    read = [*roles.values(), *columns]
+    numbers, raw = (
+        _read_columns(table, read, {*roles.values(), *as_text}, decimal) if read else ({}, {})
     )
+    if roles:
+        table.require_rows()
     found: dict[str, pa.Array] = {}
     dates, check = [], DataCheck()
     counters = [table.columns[c] or f"column {c + 1}" for c in unnamed if table.sample(c)]
-    for column in columns:
+    for column in columns if table.rows else ():
         name = table.columns[column]
         if column in numbers:
             if simplify(name) not in needed and _counts_rows(name, numbers[column]):
@@ -73,22 +78,17 @@ def read_features(
             f"{quote_some(counters)}. In a sorted table they would give the labels away. Keep a "
             "real feature with --set read.trusted_columns=NAME."
         )
-    found |= _emptied(used, options, table.notes["rows read"])
+    found |= _emptied(used, options, sum(map(len, table.rows)))
     return Features(pa.table(found), dates, {role: raw[c] for role, c in roles.items()}, check)
 
 
 def _feature_columns(
-    table: Table, roles: dict[str, int], options: ReadOptions, needed: set[str], *, strict: bool
+    table: Table, roles: dict[str, int], options: ReadOptions, needed: set[str]
 ) -> tuple[list[int], list[int]]:
     """The columns to read as features, and those without a name."""
     names = {c: name for c, name in enumerate(table.columns) if c not in roles.values()}
     unnamed = [c for c, n in names.items() if UNNAMED.fullmatch(n) and simplify(n) not in needed]
     ignored = {simplify(name) for name in options.ignored_columns}
-    if strict and (unknown := ignored - set(map(simplify, names.values()))):
-        raise InputError(
-            f"{table.name} has no feature {quote(min(unknown))} to ignore. "
-            f"{describe_columns(table)} Correct read.ignored_columns."
-        )
     for column in unnamed:
         del names[column]
     names = {column: name for column, name in names.items() if simplify(name) not in ignored}
@@ -135,7 +135,8 @@ def _read_columns(
                     raw[cells.column] = []
             if cells.column in raw:
                 raw[cells.column].append(cells)
-    table.require_rows()
+    if not table.rows:
+        return {}, {}
     if late := set(columns) - numbers.keys() - raw.keys():  # Their first rows are gone as text.
         as_text = raw.keys() | late
         del numbers, raw

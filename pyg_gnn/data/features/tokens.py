@@ -1,5 +1,6 @@
 """Sparse features from tokens: categories, words, and what stands in for absent features."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -79,16 +80,17 @@ class TokenVocabulary:
 
 
 def fit_vocabularies(
-    table: Columns, rows: NDArray[np.int64], has_numbers: bool
+    table: Columns, rows: NDArray[np.int64], stand_ins: Collection[str] | None
 ) -> list[TokenVocabulary]:
-    """One for each text column. Without any features, one for each of the table's stand-ins."""
+    """One for each text column. Without any, one for each of the `stand_ins`; None is all."""
     vocabularies = [
         _fit(table, rows, name, _kind(column.take(rows))) for name, column in table.texts.items()
     ]
     vocabularies = [vocabulary for vocabulary in vocabularies if vocabulary.tokens]
-    if vocabularies or has_numbers:
+    if vocabularies or stand_ins == ():
         return vocabularies
-    return [_fit(table, rows, name, _STAND_INS[name]) for name in table.stand_ins]
+    names = table.stand_ins if stand_ins is None else stand_ins
+    return [_fit(table, rows, name, _STAND_INS[name]) for name in names]
 
 
 def idf(count: np.ndarray, total: int) -> np.ndarray:

@@ -1,162 +1,259 @@
-"""A user's own graph, from tables or from a PyG `Data`."""
+"""A user's own graph, from tables of nodes and of edges."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse as sp
-import torch
-from torch import Tensor
-from torch_geometric.data import Data
+import pyarrow.compute as pc
 
-from pyg_gnn.data.features.columns import SPARSE_SHARE, Columns, Matrix
+from pyg_gnn.data.features.columns import Columns
 from pyg_gnn.data.features.reading import TrainedColumns
 from pyg_gnn.data.graph.columns import ENDS, NODE_ROLES
-from pyg_gnn.data.graph.node_graph import NodeGraph, code_labels, link, numbered
-from pyg_gnn.data.graph.tables import EdgeTable, NodeTable, read_edges, read_nodes
-from pyg_gnn.data.splits import TEST, TRAIN, UNUSED, VALIDATION, parts_named
+from pyg_gnn.data.graph.edge_rows import EdgeRows
+from pyg_gnn.data.graph.kinds import Kinds, find_kinds
+from pyg_gnn.data.graph.node_graph import NodeGraph, code_labels, link
+from pyg_gnn.data.graph.tables import EdgeTable, NodeTable, check_one_kind, read_edges, read_nodes
+from pyg_gnn.data.splits import parts_named
+from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.ids import by_length_then_text, common_type, positions
-from pyg_gnn.io.options import ReadOptions
+from pyg_gnn.io.ids import NO_IDS, by_length_then_text, common_type, positions
+from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
+from pyg_gnn.io.roles import simplify
+from pyg_gnn.io.table import TEXT, quote, quote_some
 from pyg_gnn.io.times import DAY_MS, INVALID
 from pyg_gnn.progress import working
 from pyg_gnn.storage.files import Source
 
+_WIDE = 32  # Another kind's rows are zero in so many columns, which keeps a bag sparse.
 
-def from_tables(
-    nodes: Source | None,
-    edges: Source,
-    directed: bool,
-    options: ReadOptions,
-    trained: TrainedColumns | None,
-) -> NodeGraph:
-    """Edges that name an unlisted node are left out; if no node has features, it is added."""
-    options.require_known(("nodes", "edges"), [*NODE_ROLES, *ENDS])
-    table = None
-    if nodes is not None:
-        table = read_nodes(
-            nodes, options, trained=trained, edge_ids=lambda: read_edges(edges, options).ids
-        )
-    pairs = read_edges(edges, options, table)
+
+class Trained(NamedTuple):
+    """The features of the model that a graph is read for."""
+
+    nodes: TrainedColumns
+    edges: TrainedColumns = TrainedColumns([], [])
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphReading:
+    """
+    Attributes:
+        directed: Whether messages go from source to target only, and not both ways.
+        kinds: Whether columns such as `user_id` and `product_id` make kinds of node.
+        edge_data: Whether the edges' rows are kept, with their columns.
+    """
+
+    read: ReadOptions = DEFAULT_OPTIONS
+    directed: bool = False
+    kinds: bool = True
+    edge_data: bool = False
+    trained: Trained | None = None
+
+
+def from_tables(nodes: Source | None, edges: Source, how: GraphReading) -> NodeGraph:
+    """Edges that name an unlisted node are left out; if its kind has no features, it is added."""
+    how.read.require_known(("nodes", "edges"), [*NODE_ROLES, *ENDS])
+    kinds = find_kinds(nodes, edges, how.read) if how.kinds else Kinds.one(nodes, edges)
+    tables, links, check = _read_tables(kinds, how)
     with working("Building the graph"):
-        features = pa.table({}) if table is None else table.features
-        ids, id_type, check = pairs.ids, pairs.id_type, pairs.check
-        source, target = pairs.source, pairs.target
-        if table is not None:
-            ids, id_type, check = table.ids, table.id_type, table.check | check
-            place = positions(pairs.ids, ids).copy()
-            _refuse_other_ids(table, pairs, place < 0)
-            if not features.num_columns and (added := int((place < 0).sum())):
-                new, order = by_length_then_text(pairs.ids.filter(place < 0))
-                ids = pa.concat_arrays([ids, new])
-                place[np.flatnonzero(place < 0)[order]] = np.arange(len(table.ids), len(ids))
-                id_type = common_type(id_type, pairs.id_type)
-                check.count("nodes that only the edges name", added)
-            place = np.append(place, np.int32(-1))  # A missing end stays missing.
-            source, target = place[source], place[target]
-        adjacency, counts = link(source, target, len(ids), directed)
-        labels, classes, times, split = np.full(len(ids), -1), list[str](), None, None
-        if table is not None and table.labels is not None:
-            labels[: len(table.ids)], classes = code_labels(table.labels)
-        added = len(ids) - len(table.ids if table else ids)
-        if table is not None and table.days is not None:
-            days = np.pad(np.asarray(table.days), (0, added), constant_values=np.nan)
-            times = np.nan_to_num((days * DAY_MS).round(), nan=INVALID).astype(np.int64)
-        if table is not None and table.split is not None:
-            codes, names = code_labels(table.split)
-            split = parts_named(pa.array(names), np.pad(codes, (0, added), constant_values=-1))
+        ids, ends = _number_nodes(kinds.names, tables, links, check)
+        source, target = (_joined([pair[end] for pair in ends]) for end in (0, 1))
+        sizes = {kind: len(own) for kind, own in ids.items()}
+        named = [_prefixed(kind, own) for kind, own in ids.items()]
+        all_ids = named[0] if len(named) == 1 else pa.concat_arrays(named)
+        adjacency, counts = link(source, target, len(all_ids), how.directed)
+        counts.notes |= {f"nodes of the kind {kind}": size for kind, size in sizes.items() if kind}
+
+        def column(name: str, kind: pa.DataType) -> pa.Array | None:
+            parts = [getattr(tables.get(k), name, None) for k in sizes]
+            if all(part is None for part in parts):
+                return None
+            return _joined(
+                [_padded(p, n, kind) for p, n in zip(parts, sizes.values(), strict=True)]
+            )
+
+        labels, days, split = (
+            column("labels", TEXT),
+            column("days", pa.float64()),
+            column("split", TEXT),
+        )
+        codes, classes = code_labels(pa.nulls(len(all_ids), TEXT) if labels is None else labels)
+        split_codes, parts = code_labels(split) if split is not None else (codes, [])
+        by_ends = {"-".join(ends) * (len(links) > 1): table for ends, table in links.items()}
+        of_edges = _features(
+            pa.nulls(len(source)), by_ends, {k: len(t.source) for k, t in by_ends.items()}
+        )
+        named_by_edges = any(
+            len(getattr(tables.get(kind), "ids", ())) < n for kind, n in sizes.items()
+        )
+        typed = [*tables.values(), *(links.values() if named_by_edges else ())]
         return NodeGraph(
-            **vars(Columns.of(ids, features, table.date_names if table else [])),
+            **vars(_features(all_ids, tables, sizes)),
             adjacency=adjacency,
-            labels=labels,
+            edges=EdgeRows.between(source, target, of_edges) if how.edge_data else None,
+            kinds=[kind for kind in sizes if kind],
+            labels=codes,
             classes=classes,
-            times=times,
-            given_split=split,
+            times=None if days is None else _milliseconds(np.asarray(days)),
+            given_split=parts_named(pa.array(parts), split_codes),
             given_by="column",
-            id_type=id_type,
-            label_type=None if table is None else table.label_type,
-            directed=directed,
+            id_type=common_type(*(table.id_type for table in typed)),
+            label_type=common_type(
+                *(t.label_type for t in tables.values() if t.labels is not None)
+            ),
+            directed=how.directed,
             check=check | counts,
         )
 
 
-def from_data(data: Data, directed: bool) -> NodeGraph:
-    """Ids are positions, and a negative or NaN `y` is no label. Masks become the given split."""
-    num_nodes, edges = data.num_nodes, data.edge_index
-    if edges is None or edges.dim() != 2 or len(edges) != 2 or edges.is_floating_point():
-        raise InputError("The Data needs an edge_index: integers of shape [2, edges].")
-    if edges.numel() and not 0 <= edges.min() <= edges.max() < num_nodes:
-        raise InputError(
-            f"edge_index runs from {edges.min()} to {edges.max()}, expected 0 to {num_nodes - 1}. "
-            "Give x a row for each node."
+def _read_tables(
+    kinds: Kinds, how: GraphReading
+) -> tuple[dict[str, NodeTable], dict[tuple[str, str], EdgeTable], DataCheck]:
+    tables, links, check, options = {}, {}, DataCheck(), how.read
+    first_edges = next(iter(kinds.edges.values()))
+    for kind, source in kinds.nodes.items():
+        trained = _own_columns(kind, how.trained.nodes) if how.trained else None
+        tables[kind] = read_nodes(
+            source,
+            options,
+            trained=trained,
+            edge_ids=lambda: read_edges(first_edges, options).ids,
+            optional=("label", "split", "time") if kind else ("label",),
         )
-    source, target = edges.cpu().numpy()
-    adjacency, check = link(source, target, num_nodes, directed)
-    if unused := [name for name in ("edge_weight", "edge_attr") if name in data]:
-        check.attention.append(f"The graph's {' and '.join(unused)} are not used.")
-    labels, classes = np.full(num_nodes, -1), list[str]()
-    if data.y is not None:
-        y = data.y.cpu().double().numpy().ravel()
-        known = ~np.isnan(y)
-        if y.size != num_nodes or (y[known] % 1).any():
-            raise InputError(f"y must hold one whole number for each of the {num_nodes:,} nodes.")
-        if not (np.abs(y[known]) == 1).all():  # -1 and 1 alone are two classes
-            known &= y >= 0
-        whole = np.where(known, y, 0).astype(int)
-        labels, classes = code_labels(pa.array(whole, mask=~known).cast(pa.string()))
-    split = None
-    if "train_mask" in data:
-        split = np.full(num_nodes, UNUSED, np.int8)
-        for name, part in {"train_mask": TRAIN, "val_mask": VALIDATION, "test_mask": TEST}.items():
-            if name in data:  # of several splits side by side, the first
-                mask = data[name].cpu().numpy().reshape(len(data[name]), -1)[:, 0]
-                if len(mask) != num_nodes or split[mask != 0].any():
-                    raise InputError(
-                        f"{name} must have an entry a node, and overlap no other mask."
-                    )
-                split[mask != 0] = part
-    return NodeGraph(
-        ids=numbered(num_nodes),
-        adjacency=adjacency,
-        numbers=np.zeros((num_nodes, 0), "f4") if data.x is None else _from_tensor(data.x),
-        labels=labels,
-        classes=classes,
-        id_type="int64",
-        label_type="int64",
-        given_split=split,
-        directed=directed,
-        check=check,
+    for ends, source in kinds.edges.items():
+        name = "-".join(ends) * (len(kinds.edges) > 1)
+        trained = _own_columns(name, how.trained.edges) if how.trained else None
+        links[ends] = read_edges(
+            source, options, tables.get(""), with_columns=how.edge_data, trained=trained
+        )
+        if how.kinds and ends[0] == ends[1]:
+            check_one_kind(links[ends], tables.get(ends[0]))
+    for name, table in (*tables.items(), *(("-".join(e).strip("-"), t) for e, t in links.items())):
+        notes = {f"{name} {label}".strip(): value for label, value in table.check.notes.items()}
+        check |= replace(table.check, notes=notes)
+    names = [name for table in (*tables.values(), *links.values()) for name in table.column_names]
+    if not how.trained and (
+        unknown := {*map(simplify, options.ignored_columns)} - {*map(simplify, names)}
+    ):
+        raise InputError(
+            f"There is no feature {quote(min(unknown))} to ignore. The columns are "
+            f"{quote_some(names, 20)}. Correct read.ignored_columns."
+        )
+    return tables, links, check
+
+
+def _own_columns(kind: str, columns: TrainedColumns) -> TrainedColumns:
+    """Those of one kind of node or edge, as its table calls them."""
+    prefix = f"{kind}." if kind else ""
+    return TrainedColumns(
+        *([n.removeprefix(prefix) for n in names if n.startswith(prefix)] for names in columns)
     )
 
 
-def _refuse_other_ids(table: NodeTable, pairs: EdgeTable, unlisted: np.ndarray) -> None:
+def _number_nodes(
+    kinds: list[str],
+    tables: dict[str, NodeTable],
+    links: dict[tuple[str, str], EdgeTable],
+    check: DataCheck,
+) -> tuple[dict[str, pa.Array], list[list[np.ndarray]]]:
+    """Each kind's ids, and each table's sources and targets as positions in all of those."""
+    ids, start = {}, 0
+    ends = [[table.source, table.target] for table in links.values()]
+    for kind in kinds:
+        table = tables.get(kind)
+        ids[kind] = NO_IDS if table is None else table.ids
+        uses = [
+            (n, t, [e for e in (0, 1) if k[e] == kind])
+            for n, (k, t) in enumerate(links.items())
+            if kind in k
+        ]
+        places = [positions(pairs.ids, ids[kind]) for _, pairs, _ in uses]
+        unlisted = []
+        for (number, pairs, sides), place in zip(uses, places, strict=True):
+            lacking = np.append(place < 0, False)  # -1 names no node at all
+            if table is not None:
+                _refuse_other_ids(table, pairs, sides, lacking)
+            if len(sides) == 1:  # The others are the ids of the other end's kind.
+                lacking &= (
+                    np.bincount(ends[number][sides[0]] % len(lacking), minlength=len(lacking)) > 0
+                )
+            unlisted.append(pairs.ids.filter(lacking[:-1]))
+        if (table is None or not table.features.num_columns) and any(map(len, unlisted)):
+            new = unlisted[0] if len(unlisted) == 1 else pa.concat_arrays(unlisted).unique()
+            ids[kind] = pa.concat_arrays([ids[kind], by_length_then_text(new)[0]])
+            places = [positions(pairs.ids, ids[kind]) for _, pairs, _ in uses]
+            check.count("nodes that only the edges name", len(new) * (table is not None))
+        for (number, _, sides), place in zip(uses, places, strict=True):
+            place = np.append(np.where(place < 0, place, place + start), np.int32(-1))
+            for side in sides:
+                ends[number][side] = place[ends[number][side]]
+        start += len(ids[kind])
+    return ids, ends
+
+
+def _refuse_other_ids(
+    table: NodeTable, pairs: EdgeTable, sides: list[int], unlisted: np.ndarray
+) -> None:
     """So many edges without a node mean ids in another spelling, or the wrong column."""
-    none_listed, unlisted = unlisted.all(), np.append(unlisted, False)  # -1 names no node at all
-    lost = unlisted[pairs.source] | unlisted[pairs.target]
+    codes = {role: getattr(pairs, role) for side, role in enumerate(ENDS) if side in sides}
+    lacking = {role: unlisted[end] for role, end in codes.items()}
+    lost = np.logical_or.reduce([*lacking.values()])
+    none_listed = all((lacking[role] | (end < 0)).all() for role, end in codes.items())
     if lost.any() and (lost.mean() > 0.5 if table.features.num_columns else none_listed):
         row = int(lost.argmax())
-        end = "source" if unlisted[pairs.source[row]] else "target"
+        role = next(role for role in codes if lacking[role][row])
         raise pairs.error(
             row,
-            end,
-            pairs.ids[getattr(pairs, end)[row]].as_py(),
+            role,
+            pairs.ids[codes[role][row]].as_py(),
             f"is no id in {table.name}, whose first is {table.ids[0].as_py()!r}; {lost.sum():,} of "
             f"{len(lost):,} edges name such a node. Spell the ids alike, or list those nodes.",
         )
 
 
-def _from_tensor(x: Tensor) -> Matrix:
-    x = x.detach().cpu().float()
-    if x.layout == torch.strided:
-        matrix = values = x.reshape(len(x), -1).numpy()
-        if np.count_nonzero(values) < SPARSE_SHARE * values.size:
-            matrix = sp.csr_array(values)
-    else:
-        x = x.to_sparse_coo().coalesce()
-        values = x.values().numpy()
-        matrix = sp.csr_array((values, tuple(x.indices().numpy())), tuple(x.shape))
-    if np.isinf(values).any():
-        entries = sp.coo_array(matrix)
-        row, column = (axis[np.isinf(entries.data).argmax()] for axis in entries.coords)
-        raise InputError(
-            f"x[{row}, {column}] is infinite. Make it finite, or NaN if it is missing."
+def _features(ids: pa.Array, tables: dict[str, Any], sizes: dict[str, int]) -> Columns:
+    """Of several kinds, each has columns of its own, such as `user.age`, and `kind` tells it."""
+    if len(sizes) == 1:
+        table = next(iter(tables.values()), None)
+        return Columns.of(
+            ids, *((table.features, table.date_names) if table else (pa.table({}), []))
         )
-    return matrix
+    kind_of_row = np.repeat(np.arange(len(sizes)), [*sizes.values()])
+    columns, dates = {"kind": pa.array([*sizes], TEXT).take(kind_of_row)}, []
+    for kind, table in tables.items():
+        dates += [f"{kind}.{name}" for name in table.date_names]
+        for name, values in zip(table.features.column_names, table.features.columns, strict=True):
+            zero = table.features.num_columns >= _WIDE and values.type != TEXT
+            blank = pa.scalar(0 if zero else None, values.type)
+            parts = [
+                values.combine_chunks() if k == kind else pa.repeat(blank, n)
+                for k, n in sizes.items()
+            ]
+            columns[f"{kind}.{name}"] = pa.concat_arrays(parts)
+    return Columns.of(ids, pa.table(columns), dates)
+
+
+def _prefixed(kind: str, ids: pa.Array) -> pa.Array:
+    return (
+        pc.binary_join_element_wise(pa.scalar(kind, TEXT), ids, pa.scalar(":", TEXT))
+        if kind
+        else ids
+    )
+
+
+def _padded(values: Any, size: int, kind: pa.DataType) -> pa.Array:
+    known = [] if values is None else [values]
+    return pa.chunked_array(
+        [*known, pa.nulls(size - sum(map(len, known)), kind)], kind
+    ).combine_chunks()
+
+
+def _joined(parts: list[Any]) -> Any:
+    if len(parts) == 1:
+        return parts[0]
+    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else pa.concat_arrays(parts)
+
+
+def _milliseconds(days: np.ndarray) -> np.ndarray:
+    return np.nan_to_num((days * DAY_MS).round(), nan=INVALID).astype(np.int64)

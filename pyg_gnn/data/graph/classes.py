@@ -1,21 +1,25 @@
-"""The classes of a graph's nodes, and labels that are no classes at all."""
+"""The classes of a graph's nodes, and telling them from amounts and sets of labels."""
 
 import re
 from collections import Counter
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from pyg_gnn.data.features.parsing import required_numbers
 from pyg_gnn.data.graph.node_graph import NodeGraph
 from pyg_gnn.data.splits import TRAIN
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.table import quote
+from pyg_gnn.io.options import ReadOptions
+from pyg_gnn.io.table import quote, quote_some, thinned
+from pyg_gnn.io.typed_tables import FrameTable
 
 MAX_CLASSES = 2000
 FEW_CLASSES = 20  # up to here, numbers such as ratings are classes, and every class is named
-_IF_CLASSES = "If each is a class, pass --set read.trusted_columns=label."
+LabelKind = Literal["class", "number", "labels"]
 
 
 class Classes(NamedTuple):
@@ -35,11 +39,8 @@ class Classes(NamedTuple):
         return cls.of(graph, [graph.classes[c] for c in np.unique(graph.labels[parts == TRAIN])])
 
 
-def check_classes(classes: Classes, parts: np.ndarray, *, trusted: bool = False) -> DataCheck:
-    """Describe the classes, and refuse labels that no classifier could learn from.
-
-    Those that look like another kind of target are refused too, unless they are `trusted`.
-    """
+def check_classes(classes: Classes, parts: np.ndarray) -> DataCheck:
+    """Describe the classes, and refuse labels that no classifier could learn from."""
     num_train = int((parts == TRAIN).sum())
     if not classes.names:
         raise InputError(
@@ -47,8 +48,6 @@ def check_classes(classes: Classes, parts: np.ndarray, *, trusted: bool = False)
             "or learn embeddings without any: --config graphsage-unsupervised."
         )
     sizes = np.bincount(classes.labels[classes.labels >= 0], minlength=len(classes.names))
-    if not trusted:
-        _refuse_other_targets(classes.names, sizes)
     if len(classes.names) > MAX_CLASSES:
         raise InputError(
             f"The labels have {len(classes.names):,} values, such as {classes.names[0]!r}; "
@@ -74,7 +73,7 @@ def check_classes(classes: Classes, parts: np.ndarray, *, trusted: bool = False)
     if len(sizes) > FEW_CLASSES and _are_numbers(classes.names):
         check.attention.append(
             f"The labels are {len(sizes):,} different numbers, and each is taken for a class. If "
-            "they are amounts, the model does not know that 41 is near 42."
+            "they are amounts, pass --set target=number."
         )
     return check
 
@@ -83,32 +82,64 @@ def _are_numbers(names: list[str]) -> bool:
     return all(re.fullmatch(r"\W{0,2}\d[\d,. ]*([eE][-+]?\d+)?\W{0,2}", name) for name in names)
 
 
-def _refuse_other_targets(classes: list[str], sizes: np.ndarray) -> None:
-    """Amounts, ids and sets of labels would each make classes that mean nothing."""
-    many, scattered = len(classes) > FEW_CLASSES, np.median(sizes) < 3
-    if _are_numbers(classes):
-        fractions = any(re.search(r"\d[.,]\d", name) for name in classes)
-        if (many and (fractions or scattered)) or (fractions and scattered and len(classes) > 5):
-            raise InputError(
-                f"The labels are {len(classes):,} different numbers, such as {quote(classes[-1])}. "
-                "Predicting an amount (regression) is not supported yet. Sort the values into a "
-                f"few ranges, or name another column with --column label=NAME. {_IF_CLASSES}"
-            )
+def kind_of_labels(graph: NodeGraph) -> LabelKind:
+    """Amounts and sets of labels would each make classes that mean nothing."""
+    names, sizes = graph.classes, np.bincount(graph.labels[graph.labels >= 0])
+    many, scattered = len(names) > FEW_CLASSES, len(names) > 0 and np.median(sizes) < 3
+    if _are_numbers(thinned(names, 1000)):
+        fractions = any(re.search(r"\d[.,]\d", name) for name in thinned(names, 1000))
+        if (many and (fractions or scattered)) or (fractions and scattered and len(names) > 5):
+            return "number"
         if fractions:
-            return
-    parts = [{p.strip("[]{}'\" ") for p in re.split("[|;,]", name)} - {""} for name in classes]
-    uses = Counter(part for names in parts for part in names)
-    alone = {part for names in parts if len(names) == 1 for part in names}
-    for name, names in zip(classes, parts, strict=True):
+            return "class"
+    parts = [labels_in(name) for name in names]
+    uses = Counter(part for own in parts for part in own)
+    alone = {part for own in parts if len(own) == 1 for part in own}
+    for name, own in zip(names, parts, strict=True):
         # Commas alone are weak evidence: `Portland, OR` is one class.
-        listed = not alone.isdisjoint(names) or "|" in name or name.startswith("[")
-        if listed and sum(uses[part] > 1 for part in names) > 1:
-            raise InputError(
-                f"The label {quote(name)} lists several classes, and several labels a node are not "
-                f"supported yet. Train a model for each, on a column of 1 and 0. {_IF_CLASSES}"
-            )
+        listed = not alone.isdisjoint(own) or "|" in name or name.startswith("[")
+        if listed and sum(uses[part] > 1 for part in own) > 1:
+            return "labels"
     if many and (sizes == 1).sum() > sizes.sum() / 2:
         raise InputError(
-            f"Most labels, such as {quote(classes[int(sizes.argmin())])}, are on one node only, as "
+            f"Most labels, such as {quote(names[int(sizes.argmin())])}, are on one node only, as "
             "ids would be. Name the column of classes with --column label=NAME."
         )
+    return "class"
+
+
+def labels_in(name: str) -> set[str]:
+    """Those of a cell such as `sport|news` or `['sport', 'news']`."""
+    return {part.strip("[]{}'\" ") for part in re.split("[|;,]", name)} - {""}
+
+
+def label_sets(cells: list[str], names: list[str]) -> np.ndarray:
+    """[cells, names] 1 where the cell holds that label."""
+    place, sets = (
+        {name: k for k, name in enumerate(names)},
+        np.zeros((len(cells), len(names)), "f4"),
+    )
+    for row, cell in enumerate(cells):
+        sets[row, [place[label] for label in labels_in(cell) if label in place]] = 1
+    return sets
+
+
+def check_label_sets(graph: NodeGraph, known: list[str]) -> DataCheck:
+    """Describe the labels of nodes that have several, of which a model has learned the `known`."""
+    if not 0 < len(known) <= MAX_CLASSES:
+        raise InputError(
+            f"The training nodes have {len(known):,} different labels, expected 1 to "
+            f"{MAX_CLASSES:,}. Merge rare ones, or name another column with --column label=NAME."
+        )
+    listed = f"several a node, of {len(known):,} ({quote_some(known)})"
+    check = DataCheck({"labelled nodes": int((graph.labels >= 0).sum()), "labels": listed})
+    if others := sorted({label for cell in graph.classes for label in labels_in(cell)} - {*known}):
+        check.attention.append(f"No training node has {quote_some(others)}, so that is not scored.")
+    return check
+
+
+def amounts_of(graph: NodeGraph, options: ReadOptions) -> np.ndarray:
+    """[N] the labels as numbers, however they are written; NaN without one."""
+    table = FrameTable(pd.DataFrame({"label": graph.classes}, dtype=str), "The distinct labels")
+    values = [required_numbers(cells, options) for (cells,) in table.chunks([0])]
+    return np.concatenate([*values, [np.nan]])[graph.labels]

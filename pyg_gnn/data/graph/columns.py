@@ -22,9 +22,11 @@ NODE_ROLES = {
 }
 ENDS = {
     "source": "source src from source_id src_id from_id source_node from_node from_node_id id_1 "
-    "node_1 node_id_1 start_id citing citing_paper_id head u",
+    "node_1 node_id_1 start_id citing citing_paper_id head sender sender_id payer payer_id "
+    "from_account follower follower_id u",
     "target": "target dst to target_id dst_id to_id target_node to_node to_node_id id_2 node_2 "
-    "node_id_2 end_id cited cited_paper_id destination dest tgt tail v",
+    "node_id_2 end_id cited cited_paper_id destination dest tgt tail receiver receiver_id "
+    "recipient recipient_id payee payee_id to_account followee followee_id v",
 }
 _NAMES_NODES = re.compile(r"(?i)(^|[^a-z])(id|name|key)$|(?-i:[a-z]I[dD]$)")
 _MOST_CANDIDATES = 20  # for the id, counted from the left
@@ -42,10 +44,14 @@ _KIND_OF = {word: kind for kind, words in _KINDS_OF_NODE.items() for word in wor
 
 
 def node_columns(
-    table: Table, options: ReadOptions, edge_ids: Callable[[], pa.Array], features: Collection[str]
+    table: Table,
+    options: ReadOptions,
+    edge_ids: Callable[[], pa.Array],
+    features: Collection[str],
+    optional: Collection[str],
 ) -> dict[str, int]:
     """`edge_ids` is called only if in doubt. A trained model's `features` are never the id."""
-    roles = find_columns(table, NODE_ROLES, options, optional=("label",))
+    roles = find_columns(table, NODE_ROLES, options, optional=optional)
     if "label" in roles and "label" not in options.columns:
         _check_label(table, roles)
     elif "label" in roles and position_of(table, options.columns["label"]) is None:
@@ -72,6 +78,10 @@ def edge_columns(table: Table, options: ReadOptions, node_ids: pa.Array | None) 
     free = [c for c, name in enumerate(table.columns) if not UNNAMED.fullmatch(name)]
     if len(free) == 3 and table.has_header and ROW_COUNTER.fullmatch(table.columns[free[0]]):
         free = free[1:]
+    if len(free) > 2 and table.has_header and not roles:  # such as user_id,product_id,amount
+        named = [c for c in free if _NAMES_NODES.search(table.columns[c])]
+        known = [c for c in named if kind_of_node(table.columns[c])]
+        free = next((pair for pair in (known, named) if len(pair) == 2), free)
     if len(free) == 2 or not table.has_header:
         _refuse_nodes_as_edges(table, options)
         if len(free) > 2 and not roles:
@@ -100,7 +110,14 @@ def has_other_header(table: Table, options: ReadOptions, ids: pa.Array) -> bool:
 
 def kind_of_node(name: str) -> str | None:
     """Such as "people" for a column called `user_id`. None if its name does not tell."""
-    return _KIND_OF.get(_stem(name))
+    return _KIND_OF.get(stem_of(name))
+
+
+def id_name(table: Table, options: ReadOptions) -> str:
+    """What a table of nodes calls its ids, as far as its header tells."""
+    column = find_columns(table, {"id": NODE_ROLES["id"]}, options).get("id", 0)
+    names = table.columns[column : column + 1] if table.has_header else []
+    return next((name for name in names if _NAMES_NODES.search(name)), "")
 
 
 def share_among(values: list[str], ids: pa.Array) -> float:
@@ -147,7 +164,7 @@ def _guess_id(
     covered = _edge_ids_in(table, [*others, *([] if index is None else [index])], edge_ids())
     best = [column for column, count in covered.items() if count == max(covered.values())]
     named = [
-        c for c in best if c and (_NAMES_NODES.search(names[c]) or _stem(names[c]) in _KIND_OF)
+        c for c in best if c and (_NAMES_NODES.search(names[c]) or stem_of(names[c]) in _KIND_OF)
     ]
     if named or not max(covered.values()):
         return named[0] if named else index
@@ -168,7 +185,7 @@ def _edge_ids_in(table: Table, columns: list[int], edge_ids: pa.Array) -> dict[i
     return {column: int(held[:-1].sum()) for column, held in found.items()}
 
 
-def _stem(name: str) -> str:
+def stem_of(name: str) -> str:
     """`user` for `user_id`, `userId` and `uid`."""
     short = {"uid": "user", "iid": "item", "pid": "product"}
     return short.get(simplify(name)) or re.sub(r"^id|s?(id|key|code|name|no)?$", "", simplify(name))

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pyg_gnn.data.features.parsing import MISSING, clean_text
+from pyg_gnn.data.features.parsing import MISSING, clean_text, is_list
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.io.ids import id_text, integer_type, without_point_zero
 from pyg_gnn.io.table import TEXT, Cells, mask, matches, quote
@@ -23,6 +23,9 @@ def class_labels(
     cells: Cells, unlabelled: Collection[str] | None, check: DataCheck
 ) -> pa.LargeStringArray:
     """Class names, null for a node without one. `unlabelled` replaces the usual stand-ins."""
+    if is_list(cells.values):  # several labels a node, which are then written as [a|b]
+        joined = pc.binary_join(cells.values.cast(pa.list_(pa.string())), "|")
+        cells = replace(cells, values=pc.binary_join_element_wise("[", joined, "]", ""))
     labels = without_point_zero(clean_text(replace(cells, values=id_text(cells, required=False))))
     classes = labels.unique().drop_null()
     missing = matches(classes, MISSING)

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -11,7 +12,7 @@ from pyg_gnn.data.features.columns import dense
 from pyg_gnn.data.graph.node_graph import NodeGraph
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.io.roles import simplify
-from pyg_gnn.io.table import quote_some
+from pyg_gnn.io.table import quote_some, thinned
 
 _ENOUGH = 10  # so many nodes apart from the commonest value do not follow the labels by chance
 _SCREENED_ROWS = 256
@@ -19,6 +20,9 @@ _SCREENED_ROWS = 256
 
 def without_leaks(graph: NodeGraph, rows: NDArray[np.int64], trusted: Collection[str]) -> NodeGraph:
     """`graph` less the named columns that give away the labels of `rows`, the training nodes."""
+    rows = rows[
+        np.bincount(graph.labels[rows])[graph.labels[rows]] > 1
+    ]  # One node shows no pattern.
     classes, labels = np.unique(graph.labels[rows], return_inverse=True)
     if len(rows) < 2 * _ENOUGH or len(classes) < 2:
         return graph
@@ -45,7 +49,26 @@ def without_leaks(graph: NodeGraph, rows: NDArray[np.int64], trusted: Collection
             "before the label is, leave it out with --set read.ignored_columns=NAME."
         )
         copies = {}
-    if leaks := [*copies, *(name for name in counters if simplify(name) not in trusted)]:
+    leaks = [*copies, *(name for name in counters if simplify(name) not in trusted)]
+    return _left_out(graph, leaks, check)
+
+
+def without_copies_of(
+    amounts: np.ndarray, graph: NodeGraph, rows: NDArray[np.int64], trusted: Collection[str]
+) -> NodeGraph:
+    """`graph` less the named columns that order the training `rows` just as their `amounts` do."""
+    rows, trusted = thinned(rows, 2000), set(map(simplify, trusted))
+    if len(rows) < 2 * _ENOUGH or not graph.number_names:
+        return graph
+    ranks = pd.DataFrame(dense(graph.numbers[rows])).rank()
+    with np.errstate(invalid="ignore", divide="ignore"):  # A column may be constant.
+        alike = ranks.corrwith(pd.Series(amounts[rows]).rank()).abs() > 0.9999
+    names = (name for name, same in zip(graph.number_names, alike, strict=True) if same)
+    return _left_out(graph, [name for name in names if simplify(name) not in trusted], DataCheck())
+
+
+def _left_out(graph: NodeGraph, leaks: list[str], check: DataCheck) -> NodeGraph:
+    if leaks:
         check.attention.append(
             f"Columns that give the label away are left out: {quote_some(leaks)}. They copy it, "
             "or number the rows of a table that was sorted by it. If one is known wherever the "

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from pyg_gnn.data.graph.edge_rows import EdgeRows
 from pyg_gnn.data.graph.node_graph import NodeGraph, code_labels, link
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import positions
@@ -112,6 +113,7 @@ class _Papers:
         return NodeGraph(
             ids=ids,
             adjacency=adjacency,
+            edges=EdgeRows.between(citing, cited),
             numbers=sp.csr_array(entries, (len(ids), width)).sorted_indices(),
             number_names=words,
             labels=labels,

@@ -1,8 +1,9 @@
 """A graph as it was read: ids, raw feature columns, labels and edges. N is the number of nodes."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,22 +15,15 @@ from numpy.typing import NDArray
 
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.data.features.columns import Columns, TokenSets
+from pyg_gnn.data.graph.edge_rows import EdgeRows
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.ids import positions
+from pyg_gnn.io.ids import as_given, positions
 from pyg_gnn.ops import CSR
 from pyg_gnn.storage.tensors import Meta, Tensors, pack_text, unpack_text
 
 MAX_NODES = 2**31 - 1
-_DESCRIPTION = (
-    "number_names",
-    "date_names",
-    "classes",
-    "id_type",
-    "label_type",
-    "directed",
-    "given_by",
-)
+_DESCRIPTION = ("classes", "kinds", "id_type", "label_type", "directed", "given_by")
 _CITATION_SIZES = (500, 1000)  # validation and test nodes, as is customary
 _DEGREES = np.unique(np.append(0, np.sqrt(2) ** np.arange(63)).round().astype(np.int64))
 
@@ -39,6 +33,8 @@ class NodeGraph(Columns):
     """Nothing here is fitted, so one cached copy serves every split and every model."""
 
     adjacency: CSR  # [N, N] row i lists, in order and once each, the other nodes that send to i
+    edges: EdgeRows | None = None  # None if they were not asked for
+    kinds: list[str] = field(default_factory=list)  # of node, if several; an id is then KIND:ID
     labels: NDArray[np.int64]  # [N] position in `classes`, -1 without a label
     classes: list[str]
     id_type: str | None = None  # these two are for `as_given`
@@ -64,6 +60,33 @@ class NodeGraph(Columns):
             "degree": TokenSets(np.arange(len(rowptr)), level, names),
         }
 
+    @cached_property
+    def has_direction(self) -> bool:
+        """Whether the edges' rows point one way for a reason."""
+        if (
+            (edges := self.edges) is None
+            or not len(edges.source)
+            or edges.follow_an_order(self.ids)
+        ):
+            return False
+        # Where every edge is listed both ways, each node begins as many rows as it ends.
+        starts, stops = (
+            np.bincount(end, minlength=self.num_nodes) for end in (edges.source, edges.target)
+        )
+        return bool((starts != stops).any())
+
+    def id_columns(self, nodes: Any = slice(None)) -> dict[str, pa.Array]:
+        """`id` of some nodes as the user wrote it, after `kind` if there are several."""
+        ids = self.ids[nodes] if isinstance(nodes, slice) else self.ids.take(nodes)
+        if not self.kinds:
+            return {"id": as_given(ids, self.id_type)}
+        kind, own = (pc.list_element(pc.split_pattern(ids, ":", max_splits=1), i) for i in (0, 1))
+        return {"kind": kind, "id": as_given(own, self.id_type)}
+
+    def are_of(self, kinds: Collection[str]) -> np.ndarray:
+        """[N] which nodes are of one of those `kinds`."""
+        return np.any([np.asarray(pc.starts_with(self.ids, f"{kind}:")) for kind in kinds], axis=0)
+
     def examples(self, *, citation: bool = False) -> Examples:
         """Validation and test usually get a fifth each, and fixed numbers in a `citation` set."""
         fifth = int(np.count_nonzero(self.labels >= 0)) // 5
@@ -86,11 +109,9 @@ class NodeGraph(Columns):
         if keep.all():
             return self
         return replace(
-            self,
-            ids=self.ids.filter(keep),
+            self.take(keep),
+            edges=self.edges and self.edges.among(keep),
             adjacency=_as_adjacency(self._links()[keep][:, keep]),
-            numbers=self.numbers[keep],
-            texts={name: column.filter(keep) for name, column in self.texts.items()},
             labels=self.labels[keep],
             given_split=None if self.given_split is None else self.given_split[keep],
             times=None if self.times is None else self.times[keep],
@@ -106,38 +127,29 @@ class NodeGraph(Columns):
         names = [meta[key] for key in ("number_names", "classes", "texts")]
         digests = {"nodes": xxhash.xxh3_128(repr(names).encode()), "edges": xxhash.xxh3_128()}
         for name, tensor in tensors.items():
-            digests["edges" if name in ("rowptr", "col") else "nodes"].update(
-                tensor.contiguous().numpy().data
-            )
+            part = "edges" if name.startswith("edges.") else "nodes"
+            digests[part].update(tensor.contiguous().numpy().data)
         return {name: digest.hexdigest() for name, digest in digests.items()}
 
     def pack(self) -> tuple[Tensors, Meta]:
+        tensors, meta = super().pack()
         arrays = {"labels": self.labels, "given_split": self.given_split, "times": self.times}
-        if isinstance(self.numbers, np.ndarray):
-            arrays["numbers"] = self.numbers
-        else:
-            arrays |= {part: getattr(self.numbers, part) for part in ("data", "indices", "indptr")}
-        tensors = {"rowptr": self.adjacency.rowptr, "col": self.adjacency.col}
         tensors |= {name: torch.from_numpy(a) for name, a in arrays.items() if a is not None}
-        for position, column in enumerate([self.ids, *self.texts.values()]):
-            tensors |= pack_text(f"text{position}", column)
-        meta = {name: getattr(self, name) for name in _DESCRIPTION}
-        meta |= {"shape": self.numbers.shape, "texts": list(self.texts), "check": vars(self.check)}
-        return tensors, meta
+        of_edges, meta["edges"] = self.edges.pack() if self.edges else ({}, None)
+        of_edges |= {"rowptr": self.adjacency.rowptr, "col": self.adjacency.col}
+        tensors |= pack_text("ids", self.ids) | {f"edges.{n}": t for n, t in of_edges.items()}
+        meta |= {name: getattr(self, name) for name in _DESCRIPTION}
+        return tensors, meta | {"check": vars(self.check)}
 
     @classmethod
     def unpack(cls, tensors: Tensors, meta: Meta) -> Self:
-        arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
-        numbers = arrays.get("numbers")
-        if numbers is None:
-            parts = arrays["data"], arrays["indices"], arrays["indptr"]
-            numbers = sp.csr_array(parts, tuple(meta["shape"]))
-        ids, *texts = (unpack_text(f"text{i}", tensors) for i in range(1 + len(meta["texts"])))
+        arrays, ids = {name: t.numpy() for name, t in tensors.items()}, unpack_text("ids", tensors)
+        of_edges = {name[6:]: t for name, t in tensors.items() if name.startswith("edges.")}
         return cls(
             ids=ids,
-            adjacency=CSR(tensors["rowptr"], tensors["col"], None, len(ids)),
-            numbers=numbers,
-            texts=dict(zip(meta["texts"], texts, strict=True)),
+            **cls.unpacked(tensors, meta),
+            adjacency=CSR(of_edges["rowptr"], of_edges["col"], None, len(ids)),
+            edges=meta["edges"] and EdgeRows.unpack(of_edges, meta["edges"]),
             labels=arrays["labels"],
             given_split=arrays.get("given_split"),
             times=arrays.get("times"),

@@ -3,18 +3,18 @@
 import re
 import tempfile
 from collections.abc import Container
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from torch_geometric.data import Data, Dataset
 
-from pyg_gnn.data.features.reading import TrainedColumns
 from pyg_gnn.data.graph import linqs, planetoid
-from pyg_gnn.data.graph.assembling import from_data, from_tables
+from pyg_gnn.data.graph.assembling import GraphReading, from_tables
 from pyg_gnn.data.graph.citation_sets import NAMES, is_named, named_files
+from pyg_gnn.data.graph.from_pyg import from_data
 from pyg_gnn.data.graph.node_graph import NodeGraph
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.progress import working
 from pyg_gnn.storage.archives import ARCHIVE_SUFFIXES, unpack
 from pyg_gnn.storage.cache import cached, find_cached
@@ -22,7 +22,7 @@ from pyg_gnn.storage.files import Source, files_of, is_on_disk
 
 GraphSource: TypeAlias = str | Path | Data | Dataset
 
-_CACHE_VERSION = 5
+_CACHE_VERSION = 6
 # A file of a graph: its format, the name that it shares with the others, and its part.
 _PATTERNS = {
     "content": r"(?P<name>[^.].*)\.(?P<part>content|cites)",
@@ -44,10 +44,8 @@ def load_graph(
     nodes: Source | None = None,
     edges: Source | None = None,
     public: bool = False,
-    directed: bool = False,
-    read: ReadOptions = DEFAULT_OPTIONS,
-    trained: TrainedColumns | None = None,
     root: Path | None = None,
+    **options: Any,
 ) -> NodeGraph:
     """Read a graph. One from files is cached, by their content.
 
@@ -55,10 +53,11 @@ def load_graph(
         data: "cora", "citeseer" or "pubmed"; a folder, an archive or one file of a graph; a `Data`.
         nodes, edges: Tables, in place of `data`. `nodes` may be left out.
         public: Whether a named set is read from the files that carry the public split.
-        directed: Whether messages go from source to target only, and not both ways.
-        trained: The columns of the model that the graph is read for.
+        options: The fields of `GraphReading`.
         root: Where a named set is looked up and downloaded to, in place of `$PYG_GNN_DATA`.
     """
+    how = GraphReading(**options)
+    directed, trained = how.directed, how.trained
     if (data is None) == (edges is None) or (data is not None and nodes is not None):
         raise InputError("Give either --data, or --edges with --nodes.")
     if isinstance(data, Dataset):
@@ -68,11 +67,11 @@ def load_graph(
             raise InputError(f"The data set has {len(data):,} graphs, expected one. Pick one.")
         data = data[0]
     if isinstance(data, Data):
-        return from_data(data, directed)
+        return from_data(data, directed, how.edge_data)
 
     def parse(kind: str, parts: dict) -> NodeGraph:
         if kind == "tables":
-            return from_tables(parts.get("nodes"), parts["edges"], directed, read, trained)
+            return from_tables(parts.get("nodes"), parts["edges"], how)
         if kind == "planetoid":
             return planetoid.read_planetoid(parts, directed)
         if kind == "archive":
@@ -82,7 +81,7 @@ def load_graph(
         reader = linqs.read_content if kind == "content" else linqs.read_pubmed
         with working("Reading the papers"):
             papers, citations = (parts[part] for part in _PARTS[kind])
-            return reader(papers, citations, directed, read.encoding)
+            return reader(papers, citations, directed, how.read.encoding)
 
     kind, parts = (
         ("tables", {"nodes": nodes, "edges": edges})
@@ -91,12 +90,16 @@ def load_graph(
     )
     if kind == "tables" and not all(part is None or is_on_disk(part) for part in parts.values()):
         return parse(kind, parts)  # a copy of a DataFrame on disk would outlive its use
-    key = {"version": _CACHE_VERSION, "kind": kind, "directed": directed, "read": read.model_dump()}
+    key = {"version": _CACHE_VERSION, "kind": kind, **vars(replace(how, trained=None))}
     if trained is not None and kind in ("tables", "archive"):
         # What training read of these very files serves too, if it has just the model's columns.
         if entry := find_cached("nodes", parts, key):
             graph = NodeGraph.unpack(*entry)
-            if (graph.number_names, list(graph.texts)) == trained:
+            found = [graph, *filter(None, [graph.edges])]
+            if (
+                tuple((table.number_names, list(table.texts)) for table in found)
+                == trained[: len(found)]
+            ):
                 return graph
         key |= {"trained": trained}
     return NodeGraph.unpack(*cached("nodes", parts, key, lambda: parse(kind, parts).pack())[:2])

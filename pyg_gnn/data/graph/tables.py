@@ -1,7 +1,9 @@
 """Tables of nodes and edges."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -28,17 +30,24 @@ from pyg_gnn.io.ids import (
 )
 from pyg_gnn.io.limits import MAX_LACKING_SHARE
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
-from pyg_gnn.io.roles import find_columns
+from pyg_gnn.io.roles import find_columns, simplify
 from pyg_gnn.io.sources import open_table
 from pyg_gnn.io.table import TEXT, Cells, Table, quote, quote_some
 from pyg_gnn.progress import working
 from pyg_gnn.storage.files import Source
+
+# An edge's own label, its split and its id. The last may count the rows of a sorted table.
+_NO_FEATURE = re.compile(
+    r"(is|edge)?(label|class|target|y|fraud)|split|(edge|row|tx|transaction)?id"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Located:
     check: DataCheck
     id_type: str | None  # for `as_given`
+    features: pa.Table  # float32 or float64 columns and large_string ones, null where missing
+    date_names: list[str]  # those of them that were dates, and are days since 1970
     _table: Table = field(repr=False)
     _roles: dict[str, int] = field(repr=False)
 
@@ -46,6 +55,10 @@ class _Located:
     def name(self) -> str:
         """What messages call the file or the DataFrame."""
         return self._table.name
+
+    @property
+    def column_names(self) -> list[str]:
+        return self._table.columns
 
     def column_name(self, role: str) -> str:
         return self._table.columns[self._roles[role]]
@@ -67,8 +80,6 @@ class NodeTable(_Located):
     ids: pa.LargeStringArray  # [N] distinct
     labels: pa.LargeStringArray | None  # [N] null for an unlabelled node
     label_type: str | None
-    features: pa.Table  # float32 or float64 columns and large_string ones, null where missing
-    date_names: list[str]  # those of them that were dates, and are days since 1970
     days: pa.Array | None  # [N] the same of `--column time=`, or else of the only column of dates
     split: pa.LargeStringArray | None  # [N] such as "train"
 
@@ -77,35 +88,46 @@ class NodeTable(_Located):
 class EdgeTable(_Located):
     """E edges in the order of the file."""
 
-    ids: pa.LargeStringArray  # distinct; without a table of nodes, by length and then text
+    ids: pa.LargeStringArray  # distinct
     source: np.ndarray  # [E] int32 positions in ids, -1 for an end that is missing
     target: np.ndarray  # [E]
 
 
 def read_edges(
-    source: Source, options: ReadOptions = DEFAULT_OPTIONS, nodes: NodeTable | None = None
+    source: Source,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    nodes: NodeTable | None = None,
+    *,
+    with_columns: bool = False,
+    trained: TrainedColumns | None = None,
 ) -> EdgeTable:
     """Read an edge list. A table with a header and no rows is a graph without edges."""
+    again = partial(read_edges, source, nodes=nodes, with_columns=with_columns, trained=trained)
     table, node_ids = open_table(source, "edges", ENDS, options), nodes.ids if nodes else None
     if node_ids is not None and graph_columns.has_other_header(table, options, node_ids):
-        return read_edges(source, options.replace(header=not table.has_header), nodes)
+        return again(options.replace(header=not table.has_header))
     roles = graph_columns.edge_columns(table, options, node_ids)
-    ids, id_type, starts, stops = _read_ends(table, roles, ordered=nodes is None)
+    ids, id_type, starts, stops = _read_ends(table, roles)
     if table.has_header and graph_columns.has_other_header(table, options, ids):
-        return read_edges(source, options.replace(header=False), nodes)
+        return again(options.replace(header=False))
     if node_ids is not None and _count_from_zero(node_ids, table.matrix_size):
         ids = pc.subtract(ids.cast(pa.int64()), 1).cast(TEXT)
     ids, (starts, stops) = _without_placeholders(ids, node_ids, starts, stops)
     _refuse_many_loose_ends(table, roles, starts, stops)
-    table.note_unused(roles.values())
-    check = _check(table, "edges", roles)
+    if not with_columns:
+        table.note_unused(roles.values())
+    check, features, dates = _check(table, "edges", roles), pa.table({}), list[str]()
+    if with_columns:
+        features, dates = _edge_features(table, roles, options, trained, check)
     guessed = options.header_of("edges") is None and not find_columns(table, ENDS, options)
     if guessed and table.has_header and table.delimiter and node_ids is None:
         check.attention.append(
             f"The edges' first row, {quote_some(table.columns)}, was taken for a header. If it is "
             "an edge, pass --set read.header.edges=false."
         )
-    edges = EdgeTable(
+    return EdgeTable(
+        features=features,
+        date_names=dates,
         ids=ids,
         id_type=id_type,
         source=starts,
@@ -114,8 +136,6 @@ def read_edges(
         _table=table,
         _roles=roles,
     )
-    _check_one_kind(edges, nodes)
-    return edges
 
 
 def read_nodes(
@@ -124,12 +144,15 @@ def read_nodes(
     *,
     trained: TrainedColumns | None = None,
     edge_ids: Callable[[], pa.Array] = lambda: NO_IDS,
+    optional: Collection[str] = ("label",),
 ) -> NodeTable:
     """Read nodes. `edge_ids` is called if only the edges can tell which column is the id."""
     if trained is not None:  # Only training splits the nodes.
         options = options.replace(columns=options.columns | {"split": "none", "time": "none"})
     table, used = open_table(source, "nodes", NODE_ROLES, options), trained or TrainedColumns()
-    roles = graph_columns.node_columns(table, options, edge_ids, [*used.numbers, *used.texts])
+    roles = graph_columns.node_columns(
+        table, options, edge_ids, [*used.numbers, *used.texts], optional
+    )
     values, dates, cells, left_out = read_features(table, roles, options, trained)
     check, id_cells, label_cells = (
         _check(table, "nodes", roles) | left_out | check_unused_split(table, roles, options),
@@ -139,7 +162,7 @@ def read_nodes(
     if "time" in cells:
         times = parsing.days_since_1970(cells["time"], options)
     else:
-        times = values[dates[0]] if len(dates) == 1 else None
+        times = values[dates[0]].combine_chunks() if len(dates) == 1 else None
     nodes = NodeTable(
         ids=without_point_zero(id_text(id_cells)),
         id_type=integer_type(id_cells.values.type),
@@ -156,15 +179,52 @@ def read_nodes(
     return _each_once(nodes, id_cells)
 
 
+def _edge_features(
+    table: Table,
+    roles: dict[str, int],
+    options: ReadOptions,
+    trained: TrainedColumns | None,
+    check: DataCheck,
+) -> tuple[pa.Table, list[str]]:
+    """A second pass over the table, for the columns beside the ends."""
+    trusted, skipped, rows = (
+        set(map(simplify, options.trusted_columns)),
+        {*roles.values()},
+        table.rows,
+    )
+    for column, name in enumerate(table.columns):
+        if (
+            column not in skipped
+            and _NO_FEATURE.fullmatch(simplify(name))
+            and simplify(name) not in trusted
+        ):
+            skipped.add(column)
+            check.attention.append(
+                f"The edges' column {quote(name)} is left out, as it may give the labels away. "
+                "Keep it with --set read.trusted_columns=NAME."
+            )
+    values, dates, _, left_out = read_features(table, {}, options, trained, skipped)
+    check.attention += left_out.attention
+    if values.num_columns and values.num_rows != sum(
+        map(len, rows)
+    ):  # Empty rows were passed over.
+        first, second = (
+            np.concatenate([[], *read]).astype(np.int64) for read in (rows, table.rows)
+        )
+        values = values.take(pc.index_in(first, pa.array(second)))
+    table.rows = rows
+    return values, dates
+
+
 def _read_ends(
-    table: Table, roles: dict[str, int], *, ordered: bool
+    table: Table, roles: dict[str, int]
 ) -> tuple[pa.LargeStringArray, str | None, np.ndarray, np.ndarray]:
     ends = IdColumn()
     for chunk in table.chunks([roles["source"], roles["target"]]):
         for cells in chunk:
             ends.add(cells)
     with working("Numbering the nodes"):
-        ids, codes = ends.finish(ordered=ordered)
+        ids, codes = ends.finish(ordered=False)
     sizes = np.repeat([len(rows) for rows in table.rows], 2).astype(np.int64)
     pieces = np.split(codes, sizes.cumsum())  # a chunk's sources, its targets, the next chunk's...
     starts, stops = np.concatenate(pieces[0::2]), np.concatenate([codes[:0], *pieces[1::2]])
@@ -203,7 +263,7 @@ def _count_from_zero(node_ids: pa.Array, matrix_size: int | None) -> bool:
     return share_among(["0"], node_ids) > share_among([str(matrix_size)], node_ids)
 
 
-def _check_one_kind(edges: EdgeTable, nodes: NodeTable | None) -> None:
+def check_one_kind(edges: EdgeTable, nodes: NodeTable | None) -> None:
     """Ids that no two kinds share, such as `u7` and `p7`, make a sound graph as they are."""
     names = edges.column_name("source"), edges.column_name("target")
     kinds = [*map(graph_columns.kind_of_node, names)]
@@ -220,13 +280,13 @@ def _check_one_kind(edges: EdgeTable, nodes: NodeTable | None) -> None:
     if None in kinds:  # `friend_id` may well be a user.
         edges.check.attention.append(
             f"The edges link {link}, which are read as one kind of node. If they are two, give "
-            "each kind's ids a prefix."
+            "each kind a table of nodes whose ids are called so."
         )
         return
     raise InputError(
         f"{edges.name} links {link}, which are two kinds of node, and both have the id "
-        f"{quote(edges.ids[int(in_both[0])])}. A graph has one kind so far: give each kind's ids a "
-        "prefix, in both tables. If they are of one kind, call the columns source and target."
+        f"{quote(edges.ids[int(in_both[0])])}. Call the nodes' column of ids as the edges do. "
+        "If they are of one kind, pass --set kinds=false."
     )
 
 

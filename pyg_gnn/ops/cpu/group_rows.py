@@ -1,4 +1,4 @@
-"""Counting sorts of a matrix's entries, by row and by column."""
+"""Counting sorts of a matrix's entries, by row and by column, and finding one among them."""
 
 import numpy as np
 import torch
@@ -52,6 +52,24 @@ def transpose(
     _transpose(rowptr.numpy(), col.numpy(), given, cursor, row, moved)
     carried = None if weight is None else torch.from_numpy(moved)
     return torch.from_numpy(cursor[:-1]), torch.from_numpy(row), carried
+
+
+def find(rowptr: Tensor, col: Tensor, rows: Tensor, cols: Tensor) -> Tensor:
+    wanted = (end.int().contiguous().numpy() for end in (rows, cols))  # one signature to compile
+    _find(rowptr.numpy(), col.numpy(), *wanted, found := np.empty(len(rows), np.int64))
+    return torch.from_numpy(found)
+
+
+@serial
+def _find(
+    rowptr: np.ndarray, col: np.ndarray, rows: np.ndarray, cols: np.ndarray, found: np.ndarray
+) -> None:
+    for k in range(len(rows)):
+        low, high = rowptr[rows[k]], rowptr[rows[k] + 1]
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if col[middle] < cols[k] else (low, middle)
+        found[k] = low
 
 
 # In both, counts sit two places up, so that advancing the cursors leaves the row pointers behind.

@@ -1,4 +1,4 @@
-"""A dense layer's three products, by `sparse_products` or, if zeros are few, by a library."""
+"""A dense layer's three products, by `sparse_products` or, if zeros are few, by dense ones."""
 
 from collections.abc import Sequence
 
@@ -6,16 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_gnn.ops.cpu import dense_products
 from pyg_gnn.ops.cpu.launch import as_arrays, sums_by_thread
 from pyg_gnn.ops.cpu.simd import LANES
 from pyg_gnn.ops.cpu.sparse_products import density, outer, product
 from pyg_gnn.ops.memory import empty
 
-# torch defaults to MKL, which leaves AVX-512 unused on AMD processors; oneDNN does not.
-ONEDNN = (
-    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
-)
-BREAK_EVEN = 0.4 if ONEDNN else 0.7  # the share of non-zeros at which the library is as fast
+AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+BREAK_EVEN = 0.4 if AVX512 else 0.7  # the share of non-zeros at which a dense product is as fast
 _MAX_WEIGHTS = 1 << 17  # each thread copies the weight, which must stay in its cache
 
 
@@ -29,8 +27,7 @@ def forward(parts: Sequence[Tensor], weight: Tensor, bias: Tensor | None, relu: 
         rectify = relu and start == 0
         if width % LANES or not _is_sparse(a, matrix):
             block = torch.from_numpy(matrix[:, start:end].T)
-            out = _library_product(part, block, bias if out is None else out)
-            out = out.relu_() if rectify else out
+            out = _dense_product(part, block, bias if out is None else out, rectify)
         else:
             fresh, out = out is None, empty(part, len(a), width) if out is None else out
             first = np.zeros(width, np.float32) if bias is None else bias.contiguous()
@@ -59,7 +56,7 @@ def backward(
             if needs[0]:
                 sums[0, :, start:end] = _weight_gradient(grad, part).numpy()
             if needed:
-                out = _library_product(grad, torch.from_numpy(matrix[:, start:end]), None)
+                out = _dense_product(grad, torch.from_numpy(matrix[:, start:end]), None, False)
         grads.append(out)
         start = end
     return [torch.from_numpy(sums.sum(0) if sparse else sums[0]) if needs[0] else None, *grads]
@@ -69,41 +66,25 @@ def _is_sparse(a: np.ndarray, weight: np.ndarray) -> bool:
     return weight.size <= _MAX_WEIGHTS and a.shape[1] % LANES == 0 and density(a) < BREAK_EVEN
 
 
-def _library_product(a: Tensor, b: Tensor, start: Tensor | None) -> Tensor:
+def _dense_product(a: Tensor, b: Tensor, start: Tensor | None, rectify: bool) -> Tensor:
     """`start + a @ b`. `start` is a row to repeat, or a whole matrix, which may be overwritten."""
     out = start if start is not None and start.dim() == 2 else empty(a, a.shape[0], b.shape[1])
-    if not ONEDNN:
-        return _mkl_product(a, b, start, out)
-    # oneDNN keeps code and buffers for every shape that it has seen, and batches differ in size.
-    # So it gets a round number of rows, and MKL the rest.
-    rows = _rounded_down(a.shape[0])
-    head = _onednn_product(a[:rows], b)
-    first, rest = (out[:rows], out[rows:]) if start is out else (start, start)
-    if first is None:
-        out[:rows] = head
-    else:
-        torch.add(head, first, out=out[:rows])
-    _mkl_product(a[rows:], b, rest, out[rows:])
-    return out
+    if _suits_kernel(*b.shape):
+        bias = b.new_zeros(b.shape[1]) if start is None or start is out else start.contiguous()
+        dense_products.product(a.contiguous(), b.contiguous(), bias, start is not out, rectify, out)
+        return out
+    out = torch.mm(a, b, out=out) if start is None else torch.addmm(start, a, b, out=out)
+    return out.relu_() if rectify else out
 
 
 def _weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
     """`grad.T @ x`, a sum over the batch's rows."""
-    if not ONEDNN:
+    if not _suits_kernel(x.shape[1], grad.shape[1]):
         return grad.T @ x
-    rows = _rounded_down(len(x))
-    return _onednn_product(grad[:rows].T, x[:rows]).addmm_(grad[rows:].T, x[rows:])
+    sums = sums_by_thread(x.shape[1], grad.shape[1])
+    dense_products.outer(x.contiguous(), grad, sums)
+    return torch.from_numpy(sums.sum(0).T)
 
 
-def _mkl_product(a: Tensor, b: Tensor, start: Tensor | None, out: Tensor) -> Tensor:
-    return torch.mm(a, b, out=out) if start is None else torch.addmm(start, a, b, out=out)
-
-
-def _onednn_product(a: Tensor, b: Tensor) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(a, b.T.contiguous(), None, "none", [], "")
-
-
-def _rounded_down(count: int) -> int:
-    """`count` with all but its four highest bits cleared."""
-    dropped = max(count.bit_length() - 4, 0)
-    return count >> dropped << dropped
+def _suits_kernel(depth: int, width: int) -> bool:
+    return AVX512 and width % dense_products.STEP == 0 and depth * width <= _MAX_WEIGHTS

@@ -40,3 +40,10 @@ def look_ahead(x: np.ndarray, col: np.ndarray, entry: int, channel: int, lanes: 
         coming = col[np.uint64(entry + _AHEAD)] * x.shape[1] + channel
         for line in range(0, lanes + 15, 16):
             prefetch(x, coming + line)
+
+
+@inner
+def aligned(size: int) -> np.ndarray:
+    """Room for `size` floats that begins on a cache line."""
+    room = np.empty(size + 16, np.float32)
+    return room[-np.int64(room.ctypes.data) % 64 // 4 :]

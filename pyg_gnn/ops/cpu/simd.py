@@ -114,7 +114,7 @@ def at_least(_: Any, value: Any, floor: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", *args), args[1], args[0])
 
-    return _lanes(_lanes, _lanes), emit
+    return value(value, value), emit
 
 
 @intrinsic

@@ -7,7 +7,7 @@ the gradients are. Widths are multiples of `LANES`.
 import numpy as np
 
 from pyg_gnn.ops.cpu.launch import inner, parallel, serial
-from pyg_gnn.ops.cpu.rows import share_of
+from pyg_gnn.ops.cpu.rows import aligned, share_of
 from pyg_gnn.ops.cpu.simd import LANES, add_scaled, at_least, load, lowest_bit, nonzero_bits, store
 
 _ROWS = 128  # rows that reuse a tile of the right factor while it is in the first-level cache
@@ -62,7 +62,7 @@ def outer(
     """Add each part's share of `a.T @ b` to `sums[part]`, from `column` on."""
     height, width, out = a.shape[1], b.shape[1], sums[part]
     start, end = share_of(len(a), part, parts)
-    tiles, masks = _aligned(LANES * width), np.empty(LANES, np.int64)
+    tiles, masks = aligned(LANES * width), np.empty(LANES, np.int64)
     for first in range(start, end, LANES):
         count = min(LANES, end - first)
         for i in range(count):  # side by side, the rows do not evict one another
@@ -103,7 +103,7 @@ def _transpose_bits(rows: np.ndarray) -> None:
 @inner
 def _tiles(b: np.ndarray, down: int, across: int, depth: int, width: int) -> np.ndarray:
     """A strided [depth, width] matrix as [width / LANES, depth, LANES], for one thread's cache."""
-    tiles = _aligned(depth * width)
+    tiles = aligned(depth * width)
     for n in range(0, width, LANES):
         if across == 1:
             for k in range(depth):
@@ -123,10 +123,3 @@ def _floor(rectify: bool) -> np.ndarray:
     for lane in range(LANES):
         floor[lane] = 0 if rectify else -np.inf
     return floor
-
-
-@inner
-def _aligned(size: int) -> np.ndarray:
-    """Room for `size` floats that begins on a cache line."""
-    room = np.empty(size + 16, np.float32)
-    return room[-np.int64(room.ctypes.data) % 64 // 4 :]

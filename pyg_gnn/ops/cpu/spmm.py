@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 
 from pyg_gnn.ops.cpu.launch import inner, parallel
-from pyg_gnn.ops.cpu.rows import look_ahead, share_of_rows
+from pyg_gnn.ops.cpu.rows import look_ahead, share_of, share_of_rows
 from pyg_gnn.ops.cpu.simd import add_scaled, load_like, store, zeros
 
 
@@ -52,3 +52,20 @@ def _sum_rows(
                 w = np.float32(1) if weight is None else weight[index(e)]
                 total = add_scaled(total, w, load_like(x, col[index(e)] * channels + c, zero))
             store(out, i * channels + c, total)
+
+
+@parallel
+def entry_products(
+    row: np.ndarray,
+    col: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    out: np.ndarray,
+    part: int,
+    parts: int,
+) -> None:
+    for e in range(*share_of(len(col), part, parts)):
+        i, j, total = np.uint64(row[e]), np.uint64(col[e]), np.float32(0)
+        for c in range(left.shape[1]):
+            total += left[i, c] * right[j, c]
+        out[e] = total

@@ -1,5 +1,6 @@
 from functools import partial
 
+import torch
 import triton
 import triton.language as tl
 
@@ -26,3 +27,29 @@ def _forward(
 
 
 forward = partial(launch_rows, _forward)
+
+_ENTRIES, _CHANNELS = 64, 32  # that a program reads at a time
+
+
+@triton.jit(do_not_specialize=["count"])
+def _entry_products(
+    row, col, left, right, out, count, channels, ENTRIES: tl.constexpr, CHANNELS: tl.constexpr
+):
+    entry = tl.program_id(0).to(tl.int64) * ENTRIES + tl.arange(0, ENTRIES)
+    present = entry < count
+    i, j = tl.load(row + entry, present, 0), tl.load(col + entry, present, 0)
+    total, done = tl.zeros([ENTRIES], tl.float32), 0
+    while done < channels:
+        channel = done + tl.arange(0, CHANNELS)[None, :]
+        inside = present[:, None] & (channel < channels)
+        first = tl.load(left + i[:, None] * channels + channel, inside, 0.0)
+        total += tl.sum(first * tl.load(right + j[:, None] * channels + channel, inside, 0.0), 1)
+        done += CHANNELS
+    tl.store(out + entry, total, present)
+
+
+def entry_products(row, col, left, right, out):
+    if count := len(col):
+        with torch.cuda.device_of(col):
+            launch = _entry_products[(triton.cdiv(count, _ENTRIES),)]
+            launch(row, col, left, right, out, count, left.shape[1], _ENTRIES, _CHANNELS)

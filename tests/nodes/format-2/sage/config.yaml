@@ -39,6 +39,13 @@ edges: null
 directed: false
 inductive: false
 scaling: auto
+kinds: true
+target: null
+structure: false
+direction: false
+label_inputs: true
+monitor: balanced
+time_budget: 60.0
 model: sage
 hidden: 4
 layers: 2
@@ -62,12 +69,16 @@ walk_length: 5
 negatives: 20
 # These follow the data, and are chosen anew unless you change them above.
 from_data:
+  optimizer: adam
   lr: 0.02
   weight_decay: 0.002
   schedule: constant
   split: random
+  structure: false
+  direction: false
   layers: 2
   dropout: 0.5
   input_dropout: 0.0
   aggregator: mean
   batching: full
+  steps_per_epoch: 1
