@@ -1,7 +1,8 @@
 """How the node commands grow from 0.5 to 5 million generated nodes with 20 edges each.
 
-The tables are Parquet, with text ids and 32 features; a tenth of the nodes have labels. Each step
-runs in a fresh process, and its time leaves out the imports. The tables are kept in the cache.
+The tables are Parquet, with text ids, 32 features and two columns on the edges; a tenth of the
+nodes have labels. Each step runs in a fresh process, and its time leaves out the imports. The
+tables are kept in the cache.
 
     python -m benchmarks.node_scale
 """
@@ -22,12 +23,13 @@ from torch_geometric.utils import remove_self_loops, to_undirected
 from benchmarks.harness import hardware, isolated, peak_gb, print_table, seconds
 from benchmarks.node_graphs import generate
 from pyg_gnn import nodes
+from pyg_gnn.data.graph.columns import ENDS
 from pyg_gnn.data.graph.sources import load_graph
 from pyg_gnn.io.output import write_table
 from pyg_gnn.storage.folders import cache_root
 from pyg_gnn.training import ranks
 
-STEPS = ("files to cached graph", "train an epoch, evaluate, report", "predict", "embed")
+STEPS = ("files to cached graph", "train, evaluate, report", "predict", "embed")
 
 
 def write_tables(folder: Path, size: int) -> None:
@@ -40,6 +42,8 @@ def write_tables(folder: Path, size: int) -> None:
     labels = pa.array(y, mask=rng.random(size) > 0.1)
     write_table(pa.table({"id": ids, **columns, "label": labels}), folder / "nodes.parquet")
     ends = {"source": ids.take(edges[0]), "target": ids.take(edges[1])}
+    ends["amount"] = rng.lognormal(3, 1, edges.shape[1]).round(2)
+    ends["channel"] = pa.array(["card", "online"]).take(rng.integers(2, size=edges.shape[1]))
     write_table(pa.table(ends), folder / "edges.parquet")
 
 
@@ -47,8 +51,8 @@ def run_step(step: int, folder: Path, scratch: Path, device: str) -> tuple[float
     os.environ["PYG_GNN_CACHE"] = str(scratch / "cache")
     run, out = scratch / "run", scratch / f"out-{step}.parquet"
     jobs = [
-        lambda: load_graph(folder),
-        lambda: nodes.train(folder, config="graphsage", epochs=1, out=run, device=device),
+        lambda: load_graph(folder, edge_data=True),
+        lambda: nodes.train(folder, out=run, device=device),
         lambda: nodes.load(run, device=device).write_predictions(folder, out=out),
         lambda: nodes.load(run, device=device).write_embeddings(folder, out=out),
     ]
@@ -59,13 +63,13 @@ def plain_graph(folder: Path) -> Data:
     """The first step with pandas and PyG, and no checks or cache."""
     table, pairs = (pd.read_parquet(folder / f"{name}.parquet") for name in ("nodes", "edges"))
     ids = pd.Index(table.pop("id"))
-    edges = torch.from_numpy(np.stack([ids.get_indexer(pairs[end]) for end in pairs]))
+    edges = torch.from_numpy(np.stack([ids.get_indexer(pairs[end]) for end in ENDS]))
     y = torch.tensor(table.pop("label").fillna(-1).to_numpy(np.int64))
     return Data(torch.tensor(table.to_numpy()), to_undirected(remove_self_loops(edges)[0]), y=y)
 
 
 def tables_of(size: int) -> Path:
-    folder = cache_root() / f"generated-graph-{size}"
+    folder = cache_root() / f"generated-payments-{size}"
     if not (folder / "edges.parquet").exists():
         isolated(write_tables, folder, size)
     return folder

@@ -8,8 +8,10 @@ from torch import Tensor, nn
 from pyg_gnn.nn.fused_conv import FusedConv
 from pyg_gnn.nn.linear import Linear
 from pyg_gnn.ops import Graph, dropout, linear, spmm
+from pyg_gnn.ops.memory import empty
 
 HEADS = 4
+_CHUNK = 1 << 14  # rows
 _MAX_SCORE = 4.0  # so that an exponential of it needs no running maximum
 
 
@@ -52,7 +54,11 @@ class ResidualConv(FusedConv):
         return own + self.out(dropout(hidden, self.dropout, self.training))
 
     def project(self, x: Any) -> tuple[Tensor, Tensor]:
-        return self._weighted(self.norm(x))
+        """A chunk at a time, as `x` may be the table of millions of nodes."""
+        weighted, weight = empty(x, *x.shape), x.new_empty(len(x), self.heads)
+        for rows in (slice(first, first + _CHUNK) for first in range(0, len(x), _CHUNK)):
+            weighted[rows], weight[rows] = self._weighted(self.norm(x[rows]))
+        return weighted, weight
 
     def message(self, x_j: Tensor, gate: Tensor) -> Tensor:
         return x_j * gate[:, None]

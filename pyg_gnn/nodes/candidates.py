@@ -8,7 +8,7 @@ a run gives the same model on any machine.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyg_gnn.loaders import GraphTensors
 from pyg_gnn.nodes.config import ModelName, NodeConfig
@@ -26,6 +26,21 @@ _STEPS_PER_EPOCH = 10
 _SHALLOW_SHARE, _TRIAL_SHARE = 0.1, 0.2  # of the budget, for one trial
 _BEHIND, _FAR_BEHIND, _NOTHING_TO_GAIN = 0.01, 0.08, 0.995  # in quality
 _WIDE = 64  # features
+_MANY_NODES = 200_000  # Inference holds three hidden vectors for each.
+
+
+class Sizes(NamedTuple):
+    nodes: int
+    edges: int  # directed
+    features: int
+    stored: float | None  # features a node, if they are sparse
+    has_edge_data: bool
+
+    @classmethod
+    def of(cls, graph: GraphTensors) -> "Sizes":
+        (nodes, features), edges = graph.x.shape, len(graph.adjacency.col)
+        stored = len(graph.x.col) / nodes if isinstance(graph.x, CSR) else None
+        return cls(nodes, edges, features, stored, graph.edge_attr is not None)
 
 
 @dataclass(frozen=True)
@@ -37,7 +52,7 @@ class Search:
     """
 
     config: NodeConfig
-    graph: GraphTensors
+    graph: Sizes
     num_train: int
     num_validation: int
     has_direction: bool
@@ -51,8 +66,8 @@ class Search:
             n: self._complete(config.replace(model=n), _SHALLOW_SHARE) for n in names[:-1]
         }
         # Many dense columns and few labels call for a far stronger penalty than any of those has.
-        strong = 0.25 * self.graph.x.shape[1] / self.num_train
-        if config.weight_decay is None and strong > 0.002 and not isinstance(self.graph.x, CSR):
+        strong = 0.25 * self.graph.features / self.num_train
+        if config.weight_decay is None and strong > 0.002 and self.graph.stored is None:
             found["linear-shrunk"] = found["linear"].replace(weight_decay=strong)
         return found | self._both_ways("deep", _TRIAL_SHARE, TRIAL_STEPS)
 
@@ -87,7 +102,7 @@ class Search:
         if deep.quality > leader.quality - _BEHIND:
             yield from self._deep_ideas(deep, asked.replace(model="deep"), left)
         if leader.config.model not in ("deep", "linear") and self._has_wide_features:
-            dropped = 0.7 if isinstance(self.graph.x, CSR) else 0.5
+            dropped = 0.7 if self.graph.stored is not None else 0.5
             wide = asked.with_defaults(model=leader.config.model, hidden=128, input_dropout=dropped)
             yield "wide", self._complete(wide.with_defaults(patience=100), min(left, _TRIAL_SHARE))
 
@@ -116,11 +131,11 @@ class Search:
 
     @property
     def _has_wide_features(self) -> bool:
-        return self.graph.x.shape[1] > _WIDE
+        return self.graph.features > _WIDE
 
     @property
     def is_large(self) -> bool:
-        return len(self.graph.adjacency.col) + 20 * len(self.graph.y) > MAX_FULL_BATCH
+        return self.graph.edges + 20 * self.graph.nodes > MAX_FULL_BATCH
 
     def _names(self) -> list[ModelName]:
         if self.config.model or self.config.needs_sage:
@@ -165,7 +180,7 @@ class Search:
         )
         if config.unsupervised:
             length = {
-                "epochs": _epochs_for(UNSUPERVISED_STEPS, len(self.graph.y), config.batch_size)
+                "epochs": _epochs_for(UNSUPERVISED_STEPS, self.graph.nodes, config.batch_size)
             }
         elif sampled:
             steps = steps * SAMPLED_STEPS // 300 if deep else SAMPLED_STEPS
@@ -185,7 +200,7 @@ class Search:
     def _shallow(self, config: NodeConfig) -> dict[str, Any]:
         linear, layers = config.model == "linear", config.layers or 2
         # Dropping words makes a new text; dropping one of a few dense columns only loses it.
-        wordy = isinstance(self.graph.x, CSR)
+        wordy = self.graph.stored is not None
         usual: dict[str, Any] = {
             "layers": layers,
             "aggregator": "mean" if config.model == "sage" else None,
@@ -209,7 +224,7 @@ class Search:
         return usual
 
     def _deep(self, config: NodeConfig) -> dict[str, Any]:
-        wide, wordy = self._has_wide_features, isinstance(self.graph.x, CSR)
+        wide, wordy = self._has_wide_features, self.graph.stored is not None
         usual: dict[str, Any] = {
             "optimizer": "adamw",
             "lr": 0.01,
@@ -218,9 +233,10 @@ class Search:
         }
         if config.batching == "sampled":
             layers = config.layers or 2
+            usual["hidden"] = 64 if wide or self.graph.nodes <= _MANY_NODES else 32
             usual |= {
                 "layers": layers,
-                "fanout": (15, 8, *[3] * layers)[:layers],
+                "fanout": (15, 6, *[3] * layers)[:layers],
                 "batch_size": 256,
             }
             return usual | {"dropout": 0.1, "input_dropout": 0.3 * wide, "weight_decay": 0.01}
@@ -242,12 +258,8 @@ class Search:
 
     def _step_seconds(self, config: Any) -> float:
         """Fitted to timings on two cores, with a share of the validation."""
-        x, nodes, edges = (
-            self.graph.x,
-            float(len(self.graph.y)),
-            float(len(self.graph.adjacency.col)),
-        )
-        per_row = 40e-9 * len(x.col) / nodes if isinstance(x, CSR) else 2.5e-9 * x.shape[1]
+        nodes, edges, stored = float(self.graph.nodes), float(self.graph.edges), self.graph.stored
+        per_row = 2.5e-9 * self.graph.features if stored is None else 40e-9 * stored
         layers = 0 if config.model == "linear" else config.layers
         rows = nodes
         if config.batching == "sampled":
@@ -258,11 +270,12 @@ class Search:
         seconds = 1e-3 + rows * per_row + 0.15e-9 * edges * config.hidden * layers
         if config.model != "deep":
             return seconds + 1.5e-9 * nodes * config.hidden * layers
-        gated = min(layers, 2) * bool(config.direction or self.graph.edge_attr is not None)
+        gated = min(layers, 2) * bool(config.direction or self.graph.has_edge_data)
         seconds += gated * (
             edges * (40e-9 + 0.5e-9 * config.hidden) + 12e-9 * nodes * config.hidden
         )
-        return seconds + layers * (0.6e-3 + 11e-9 * nodes * config.hidden)
+        seconds += layers * (0.6e-3 + 11e-9 * nodes * config.hidden)
+        return seconds * (2 if config.batching == "sampled" else 1)
 
 
 def direction_helps(trials: list[Trial]) -> bool:

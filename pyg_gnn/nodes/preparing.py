@@ -21,7 +21,7 @@ from pyg_gnn.loaders import FullBatchLoader, GraphTensors, Loader, NeighborLoade
 from pyg_gnn.loaders.inference import ExactLoader, infer
 from pyg_gnn.models import DeepNetwork, GraphSAGE
 from pyg_gnn.nn.ensemble import Ensemble
-from pyg_gnn.nodes.candidates import Search, direction_helps
+from pyg_gnn.nodes.candidates import Search, Sizes, direction_helps
 from pyg_gnn.nodes.config import NodeConfig
 from pyg_gnn.nodes.known_labels import showing
 from pyg_gnn.nodes.model import NodeClassifier
@@ -35,6 +35,8 @@ from pyg_gnn.training import ranks
 
 MAX_MEMBERS = 4  # of an ensemble
 _MAX_PROBE_NODES = 50_000
+_WATCHED_NODES, _WATCHED_RARE = 10_000, 200
+_MAX_NODES_ENCODED_TWICE = 1_000_000  # with and without direction, held at once
 _MAX_OUTPUTS = 1 << 24  # of validation nodes, held at once
 
 
@@ -91,7 +93,7 @@ class PreparedNodes(Prepared):
             network.start_from(train.graph.x, self.target.baseline()[1])
         watched = None
         if len(validation.nodes) and not config.unsupervised:
-            watched = ExactLoader(*validation, ranks.world_size())
+            watched = ExactLoader(validation.graph, self._watched(validation), ranks.world_size())
         return Setup(network, training_loader(config, train), watched, self._objective(config))
 
     def select(self, ranked: list[Trial]) -> list[Trial]:
@@ -159,7 +161,9 @@ class PreparedNodes(Prepared):
         config, sizes = self.config, self.split.sizes
         graph = self._encoding(config).stages["train"].graph
         has_direction = config.uses_structure and not config.directed and self.graph.has_direction
-        return Search(config, graph, max(1, sizes["train"]), sizes["validation"], has_direction)
+        return Search(
+            config, Sizes.of(graph), max(1, sizes["train"]), sizes["validation"], has_direction
+        )
 
     @cached_property
     def _visible(self) -> dict[str, tuple[NodeGraph, np.ndarray]]:
@@ -174,6 +178,8 @@ class PreparedNodes(Prepared):
 
     def _encoding(self, config: NodeConfig) -> Encoding:
         if (direction := bool(config.direction)) not in self._encodings:
+            if self.graph.num_nodes > _MAX_NODES_ENCODED_TWICE:
+                self._encodings.clear()
             with working("Encoding the features"):
                 self._encodings[direction] = self._encode(direction)
         return self._encodings[direction]
@@ -208,6 +214,13 @@ class PreparedNodes(Prepared):
             self.target, capturable
         )
 
+    def _watched(self, validation: Stage) -> torch.Tensor:
+        """In a large graph, a sample of the validation nodes. A rare class needs a larger one."""
+        if not self._search.is_large:
+            return validation.nodes
+        rarest = min(self.target.means) if self.target.has_rare_class else 1
+        return thinned(validation.nodes, max(_WATCHED_NODES, int(_WATCHED_RARE / rarest)))
+
     def _best_team(self, ranked: list[Trial]) -> list[Trial]:
         total, qualities = torch.zeros(()), []
         for count, trial in enumerate(ranked, 1):
@@ -229,9 +242,9 @@ class PreparedNodes(Prepared):
         self, config: NodeConfig, network: Any, with_labels: bool = True
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """The outputs and the `y` of validation nodes."""
-        graph, nodes = self._encoding(config).stages["validation"]
-        graph = graph if with_labels else replace(graph, labels=None)
-        nodes = thinned(nodes, _MAX_OUTPUTS // len(self.target.names))
+        stage = self._encoding(config).stages["validation"]
+        graph = stage.graph if with_labels else replace(stage.graph, labels=None)
+        nodes = thinned(self._watched(stage), _MAX_OUTPUTS // len(self.target.names))
         return torch.cat([part.cpu() for part in infer(network, graph, nodes)]), graph.y[nodes]
 
 

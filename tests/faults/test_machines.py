@@ -75,7 +75,7 @@ def test_a_cache_that_cannot_be_written_stops_nothing(monkeypatch, tmp_path, cap
 @on_linux
 def test_a_fork_after_use_gives_the_right_values(live_run):
     command = [sys.executable, HERE / "fork_driver.py", live_run, demo_shop(3000, items=300)[0]]
-    env = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    env = os.environ | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "2"}
     result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=200)
     assert result.stdout == "0 True True\n", result.stderr
 

@@ -56,10 +56,16 @@ class Columns:
         """What describes a row if no column does."""
         return {}
 
-    def take(self, keep: np.ndarray) -> Self:
-        """The rows in a mask."""
-        texts = {name: column.filter(keep) for name, column in self.texts.items()}
-        return replace(self, ids=self.ids.filter(keep), numbers=self.numbers[keep], texts=texts)
+    def take(self, rows: np.ndarray | slice) -> Self:
+        """`rows` is a mask, some positions, or a slice."""
+
+        def of(column: pa.Array) -> pa.Array:
+            if isinstance(rows, slice):
+                return column[rows]
+            return column.filter(rows) if rows.dtype == bool else column.take(rows)
+
+        texts = {name: of(column) for name, column in self.texts.items()}
+        return replace(self, ids=of(self.ids), numbers=self.numbers[rows], texts=texts)
 
     def pack(self) -> tuple[Tensors, Meta]:
         if isinstance(self.numbers, np.ndarray):

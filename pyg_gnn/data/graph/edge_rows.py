@@ -39,8 +39,8 @@ class EdgeRows(Columns):
     def has_columns(self) -> bool:
         return bool(self.numbers.shape[1] or self.texts)
 
-    def take(self, keep: np.ndarray) -> Self:
-        return replace(super().take(keep), source=self.source[keep], target=self.target[keep])
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return replace(super().take(rows), source=self.source[rows], target=self.target[rows])
 
     def among(self, nodes: np.ndarray) -> Self:
         """The rows between the `nodes` of a mask, which are numbered anew."""

@@ -136,7 +136,9 @@ class GraphEncoder:
             return replace(self, repeats=bool((counts > counts.min()).mean() > 0.01))
         inside = known[edges.source] & known[edges.target]
         rows = thinned(np.flatnonzero(inside if inside.any() else ~inside), _FITTED_ROWS)
-        encoder = FeatureEncoder.fit(with_ages(edges), rows, stand_ins=())
+        encoder = FeatureEncoder.fit(
+            with_ages(edges).take(rows), np.arange(len(rows)), stand_ins=()
+        )
         weights = [weight for vocabulary in encoder.vocabularies for weight in vocabulary.weights]
         idf = [0.0] * (len(encoder.feature_names) - len(weights)) + weights
         kept = sorted(np.argsort(idf, kind="stable")[:MAX_EDGE_FEATURES].tolist())
@@ -150,12 +152,15 @@ class GraphEncoder:
             edges = graph.edges or EdgeRows.between(
                 graph.adjacency.col.numpy(), graph.adjacency.row.numpy()
             )
-            values = np.zeros((len(edges.source), len(self.edge_features)), np.float32)
+            values = np.zeros((len(edges.source), len(self.edge_features)), np.float16, "F")
             if self.edges:
                 names = [self.edges.feature_names[f] for f in self.edge_features]
                 amounts = [f < len(self.edges.in_bag) for f in self.edge_features]
-            if self.edges and len(values):
-                values = _selected(self.edges.blocks(with_ages(edges), check), self.edge_features)
+                aged = with_ages(edges)
+                for first in range(0, len(values), _FITTED_ROWS):  # The first rows are checked.
+                    rows = slice(first, first + _FITTED_ROWS)
+                    blocks = self.edges.blocks(aged.take(rows), None if first else check)
+                    values[rows] = _selected(blocks, self.edge_features)
             merged = merge_rows(graph, edges, values, self.direction)
         summaries = node_summaries(graph, merged, names, amounts)
         if self.quantiles:

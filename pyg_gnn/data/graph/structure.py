@@ -31,8 +31,9 @@ def merge_rows(
     size, sides = len(graph.adjacency.col), 2 if direction and not graph.directed else 1
     merged = np.zeros((size, sides, 1 + values.shape[1]), np.float16)
     source, target = torch.from_numpy(edges.source), torch.from_numpy(edges.target)
+    index = np.min_scalar_type(-size - 1)
     ways = [(target, source), (source, target)][: 1 if graph.directed else 2]
-    entries = [graph.adjacency.find(*way).numpy() for way in ways]
+    entries = [graph.adjacency.find(*way).numpy().astype(index) for way in ways]
 
     def total(places: list[np.ndarray], column: np.ndarray | np.float32) -> np.ndarray:
         sums = np.zeros(size, np.float32)
@@ -46,7 +47,7 @@ def merge_rows(
         divisor = sum(counts).clip(min=1)  # type: ignore[union-attr]
         del counts
         for f in range(values.shape[1]):
-            merged[:, side, 1 + f] = total(places, values[:, f]) / divisor
+            merged[:, side, 1 + f] = total(places, values[:, f].astype(np.float32)) / divisor
     return merged
 
 
