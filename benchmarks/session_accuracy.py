@@ -1,7 +1,8 @@
-"""The default session model beside LightGBM and the tutorial: AUC, and seconds from files to model.
+"""The default session model beside LightGBM: AUC, and seconds from the tables to a trained model.
 
-Each side gets the same training, validation and test sessions, and starts with an empty cache.
-They answer the challenge's question of whole sessions. The live default has a table of its own.
+    python -m benchmarks.session_accuracy --data ../shared/data
+
+Both get the same training, validation and test sessions, and start with an empty cache.
 """
 
 import argparse
@@ -9,8 +10,10 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -19,127 +22,144 @@ from benchmarks.boosted_trees import BoostedTrees
 from benchmarks.harness import hardware, print_table
 from pyg_gnn import sessions
 from pyg_gnn.data.splits import draw_split
-from pyg_gnn.datasets import SessionDataset, demo_shop
+from pyg_gnn.datasets import SessionDataset, demo_events
 from pyg_gnn.datasets.yoochoose import log_files
-from pyg_gnn.sessions.reading import examples_of
-from pyg_gnn.training.metrics import auc
+from pyg_gnn.models.purchase_objective import SessionObjective
+from pyg_gnn.sessions import TASK
+from pyg_gnn.training import predict
+from pyg_gnn.training.metrics import auc, calibration_error
 
-Files = tuple[Path, Path]
-SIDES = ("default", "LightGBM", "recsys-tutorial")
+Tables = dict[str, Any]
+FOLDS, RESAMPLES = 5, 300
 
 
-def measure(side: str, files: Files, test: Files | None, **settings: Any) -> list[float]:
-    """Session AUC, item AUC and seconds. Without `test` files, the split holds the test out."""
-    settings |= {"test_fraction": 0 if test else 0.1, "live": False}
-    with tempfile.TemporaryDirectory() as os.environ["PYG_GNN_CACHE"]:
+class Result(NamedTuple):
+    test: SessionDataset  # the sessions, or their prefixes
+    scores: list[np.ndarray]  # ours, then LightGBM's
+    item_aucs: list[float]
+    seconds: list[float]
+
+
+@contextmanager
+def empty_cache() -> Iterator[None]:
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, PYG_GNN_CACHE=folder):
+        yield
+
+
+def compare(tables: Tables, **settings: Any) -> Result:
+    with empty_cache():
         started = time.perf_counter()
-        if side != "LightGBM":
-            model = sessions.train(*files, config=None if side == "default" else side, **settings)
-            took = time.perf_counter() - started
-            metrics = model.evaluate(*test) if test else model.metrics["test"]
-            return [metrics["auc"], metrics.get("item_auc", np.nan), took]
-        dataset = SessionDataset(*(map(joined, files, test) if test else files))
-        held = (
-            np.isin(dataset.session_ids, session_ids(test[0]))
-            if test
-            else np.zeros(len(dataset), bool)
+        model = sessions.train(**tables, **settings)
+        seconds = [time.perf_counter() - started]
+    with empty_cache():
+        started, config = time.perf_counter(), TASK.config(**settings)
+        examples = TASK.read(config, **dict.fromkeys(TASK.inputs) | tables)
+        prepared: Any = TASK.prepare(config, examples, draw_split(examples, config, config.seed))
+        trees = BoostedTrees(prepared)
+        seconds.append(time.perf_counter() - started)
+        test = prepared.examples_of("test")
+        (_, theirs), of_items = trees.predict(test)
+        ours = predict(model.network, test.with_fields(fold=None), SessionObjective())
+    item_aucs = [model.metrics["test"]["item_auc"], auc(*of_items)]
+    return Result(test, [ours["score"].numpy(), theirs], item_aucs, seconds)
+
+
+def folds(tables: Tables, seed: int) -> Iterator[Tables]:
+    """By `session_id // 5 % 5`. A random tenth of the other sessions validates."""
+    clicks = tables["clicks"]
+    ids = clicks["sessionId" if "sessionId" in clicks else "session_id"]
+    distinct = ids.unique()
+    watched = ids.isin(distinct[np.random.default_rng([1, seed]).random(len(distinct)) < 0.1])
+    for fold in range(FOLDS):
+        split = np.select([ids // 5 % FOLDS == fold, watched], ["test", "validation"], "train")
+        yield tables | {"clicks": clicks.assign(split=split)}
+
+
+def paired_interval(runs: list[list[Result]]) -> str:
+    """Of the mean difference in AUC over seeds and folds: 95%, by drawing sessions again."""
+    rng, differences = np.random.default_rng(0), []
+    for fold in zip(*runs, strict=True):
+        labels, session = (
+            fold[0].test.y.numpy(),
+            pd.factorize(fold[0].test.session_ids.to_pandas())[0],
         )
-        config = sessions.SessionConfig(**settings)
-        split = draw_split(examples_of(dataset.click_log, ~held), config, config.seed)
-        trees = BoostedTrees(
-            dataset.at(split.rows("train")), dataset.at(split.rows("validation")), settings["seed"]
+        draws = rng.poisson(size=(RESAMPLES, session.max() + 1))
+        samples = (np.arange(len(labels)).repeat(counts[session]) for counts in draws)
+        differences.append(
+            [
+                np.mean([auc(labels[r], a[r]) - auc(labels[r], b[r]) for _, (a, b), *_ in fold])
+                for r in samples
+            ]
         )
-        took = time.perf_counter() - started
-        scored = trees.predict(dataset[held] if test else dataset.at(split.rows("test")))
-        return [*(auc(*pair) for pair in scored), took]
+    return "{:+.4f} to {:+.4f}".format(*np.quantile(np.mean(differences, 0), [0.025, 0.975]))
 
 
-def session_ids(path: Path) -> np.ndarray:
-    return pd.read_csv(path, header=None, dtype=str)[0].unique()
+def row(name: str, runs: list[list[Result]]) -> list[Any]:
+    results = [result for run in runs for result in run]
+    areas = np.mean(
+        [[auc(r.test.y.numpy(), s) for s in r.scores] + r.item_aucs for r in results], 0
+    )
+    cells = [f"{area:.4f}" for area in areas]
+    return [
+        name,
+        *cells[:2],
+        paired_interval(runs),
+        *cells[2:],
+        *np.mean([r.seconds for r in results], 0),
+    ]
 
 
-def joined(first: Path, second: Path) -> Path:
-    path = first.with_name(f"whole-{first.name}")
-    path.write_bytes(first.read_bytes() + second.read_bytes())
-    return path
+def calibration(result: Result) -> str:
+    clicks, labels = np.diff(result.test.click_log.click_ptr), result.test.y.numpy()
+    lengths = {"1": [1], "2": [2], "3": [3], "4": [4], "5": [5], "6-10": [6, 8, 10]}
+    groups = {name: np.isin(clicks, own) for name, own in lengths.items()} | {"11+": clicks > 10}
+    errors = {
+        name: calibration_error(labels[rows], result.scores[0][rows])
+        for name, rows in groups.items()
+    }
+    return ", ".join(f"{name}: {error:.4f}" for name, error in errors.items())
 
 
-def folds(files: Files, folder: Path) -> Iterator[tuple[Files, Files]]:
-    """Five pairs of training and test files, by `session_id // 5 % 5`."""
-    for fold in range(5):
-        parts = {False: [], True: []}
-        for source in files:
-            lines = source.read_text().splitlines(keepends=True)
-            for held, paths in parts.items():
-                paths.append(folder / f"{fold}-{held}-{source.name}")
-                chosen = (x for x in lines if (int(x.split(",")[0]) // 5 % 5 == fold) == held)
-                paths[-1].write_text("".join(chosen))
-        yield tuple(parts[False]), tuple(parts[True])
+def real_rows(data: Path, seeds: int) -> Iterator[list[Any]]:
+    clicks, buys = log_files(data / "yoochoose-sample")
+    names = ["session_id", "timestamp", "item_id"]
+    yoochoose = {
+        "clicks": pd.read_csv(clicks, names=[*names, "category"]),
+        "buys": pd.read_csv(buys, names=[*names, "price", "quantity"]),
+    }
+    jdata = {"clicks": pd.read_csv(data / "jdata" / "events.csv")}
+    for name, tables, live in (
+        ("JData", jdata, True),
+        ("YooChoose", yoochoose, True),
+        ("YooChoose, finished", yoochoose, False),
+    ):
+        yield row(
+            name, [[compare(f, live=live, seed=s) for f in folds(tables, s)] for s in range(seeds)]
+        )
 
 
-def rows(sides: tuple[str, ...], jobs: list[tuple], split: str, seeds: int) -> Iterator[list[Any]]:
-    for side in sides:
-        results = np.array(
-            [[measure(side, *job, split=split, seed=seed) for job in jobs] for seed in range(seeds)]
-        ).mean(1)
-        mean, spread = results.mean(0), results.std(0)
-        cells = [
-            "-" if np.isnan(m) else f"{m:.4f} ± {s:.4f}" for m, s in zip(mean, spread, strict=True)
-        ]
-        yield [side, *cells[:2], mean[2]]
-
-
-def live_rows(jobs: list[tuple[Files, Files]], seeds: int) -> Iterator[list[Any]]:
-    """The default, on the held-out folds: each metric's mean over them, and then over the seeds."""
-    results = []
-    for seed in range(seeds):
-        found = []
-        for files, test in jobs:
-            model = sessions.train(*files, split="random", test_fraction=0, seed=seed)
-            found.append(model.evaluate(*test) | early_scores(model, test))
-        results.append(pd.DataFrame(found).mean())
-    table = pd.DataFrame(results)
-    for name in (n for n in table if n.startswith(("auc", "item_auc", "calibration", "mean"))):
-        yield [name, f"{table[name].mean():.4f} ± {table[name].std(ddof=0):.4f}"]
-
-
-def early_scores(model: sessions.SessionModel, files: Files) -> dict[str, float]:
-    """The mean score, and the true rate, of the visitors who have made so many clicks."""
-    clicks = pd.read_csv(files[0], names=["session", "time", "item", "category"])
-    paid = pd.read_csv(files[1], header=None).groupby(0)[1].min()
-    clicks = clicks[~(clicks.time >= clicks.session.map(paid).fillna("never"))]
-    visits, found = clicks.sort_values("time").groupby("session"), {}
-    for seen in (1, 2, 5):
-        chosen = (visits.cumcount() < seen) & (visits.item.transform("size") >= seen)
-        scores = model.predict(clicks[chosen.sort_index()])
-        found[f"mean score after {seen}"] = scores.score.mean()
-        found[f"mean outcome after {seen}"] = scores.session_id.isin(paid.index).mean()
-    return found
+def generated_rows(sizes: list[int]) -> Iterator[list[Any]]:
+    shops = [
+        dict(zip(("clicks", "items", "users"), demo_events(size), strict=True)) for size in sizes
+    ]
+    for size, tables in zip(sizes, shops, strict=True):
+        result = compare(tables)
+        yield [*row(f"{size:,} generated sessions", [[result]]), calibration(result)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder of real YooChoose files")
-    parser.add_argument("--generated", type=int, default=1_000_000, help="sessions; 0 to skip")
+    parser.add_argument("--data", type=Path, help="holds jdata/ and yoochoose-sample/")
+    parser.add_argument("--generated", type=int, nargs="*", default=[100_000, 1_000_000])
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
     print(hardware())
-    header = ["session AUC", "item AUC", "seconds"]
-    generated = demo_shop(args.generated) if args.generated else None
-    for side in SIDES:  # load kernels and libraries outside every measurement
-        with tempfile.TemporaryDirectory() as os.environ["PYG_GNN_CACHE"]:
-            measure(side, demo_shop(3000), None, seed=0)
+    compare({"clicks": demo_events(3000)[0]})  # loads the kernels and libraries
+    header = ["AUC", "LightGBM's", "Difference", "Item AUC", "LightGBM's", "s", "LightGBM's"]
+    if args.generated:
+        print_table(["By time", *header, "Calibration error"], generated_rows(args.generated))
     if args.data:
-        real = log_files(args.data)
-        with tempfile.TemporaryDirectory() as folder:
-            jobs = list(folds(real, Path(folder)))
-            print_table(["live, five folds", "measured"], live_rows(jobs, args.seeds))
-            print_table(["five folds", *header], rows(SIDES, jobs, "random", args.seeds))
-        print_table(["time split", *header], rows(SIDES, [(real, None)], "time", args.seeds))
-    if generated:
-        print_table(
-            ["generated, by time", *header], rows(SIDES[:2], [(generated, None)], "time", 1)
-        )
+        print_table(["Five folds", *header], real_rows(args.data, args.seeds))
 
 
 if __name__ == "__main__":

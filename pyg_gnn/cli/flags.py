@@ -13,7 +13,7 @@ from typer import Argument, Option
 from pyg_gnn.errors import InputError
 
 Settings = dict[str, Any]
-_TABLE_FLAGS = ("--clicks", "--buys", "--nodes", "--edges")
+_TABLE_FLAGS = ("--clicks", "--buys", "--items", "--users", "--nodes", "--edges")
 
 
 def _flag(metavar: str, help: str, *names: str) -> Any:

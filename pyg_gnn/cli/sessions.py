@@ -16,6 +16,8 @@ app = typer.Typer(help="Will a session buy, and which items?", no_args_is_help=T
 _CLICKS = flags.tables("A table of clicks, or of all events.")
 Clicks = Annotated[list[Path], _CLICKS]
 Buys = Annotated[list[Path] | None, flags.tables("A table of purchases.")]
+Items = Annotated[list[Path] | None, flags.tables("A table of the items' attributes.")]
+Users = Annotated[list[Path] | None, flags.tables("A table of the users' attributes.")]
 
 
 @app.command(
@@ -27,10 +29,12 @@ Buys = Annotated[list[Path] | None, flags.tables("A table of purchases.")]
 def train(
     data: Annotated[
         list[str] | None,
-        Option(metavar="demo|yoochoose|DIR", help="Default: demo, a generated shop."),
+        Option(metavar="demo|demo-events|yoochoose|DIR", help="Default: demo, a generated shop."),
     ] = None,
     clicks: Annotated[list[Path] | None, _CLICKS] = None,
     buys: Buys = None,
+    items: Items = None,
+    users: Users = None,
     live: Annotated[
         bool | None,
         Option(
@@ -45,6 +49,7 @@ def train(
     """Train a model and write a run folder."""
     data_name = flags.only("data", data)
     options["settings"] |= flags.given(data=data_name, clicks=clicks, buys=buys, live=live)
+    options["settings"] |= flags.given(items=items, users=users)
     tasks.train("sessions", options, _next_command)
 
 
@@ -69,13 +74,17 @@ def predict(
         Path | None, Option(metavar="FILE", help="For a RecSys 2015 solution.")
     ] = None,
     overwrite: flags.Overwrite = False,
+    items: Items = None,
+    users: Users = None,
     *,
     settings: flags.Settings,
 ) -> None:
     """Score the sessions of a click log, and their items."""
     refuse_existing(out, items_out, solution_out, overwrite=overwrite)
     model = load_task("sessions").load(run, **settings)
-    model.write_predictions(clicks, out, items_out, solution_out, overwrite=overwrite)
+    model.write_predictions(
+        clicks, out, items_out, solution_out, overwrite=overwrite, items=items, users=users
+    )
     say(f"Wrote {', '.join(str(path) for path in (out, items_out, solution_out) if path)}")
 
 
@@ -87,11 +96,14 @@ def evaluate(
     run: flags.Run,
     clicks: Clicks,
     buys: Buys = None,
+    items: Items = None,
+    users: Users = None,
     *,
     settings: flags.Settings,
 ) -> None:
     """Measure a trained model on a labelled log."""
-    say_metrics({"value": load_task("sessions").load(run, **settings).evaluate(clicks, buys)})
+    model = load_task("sessions").load(run, **settings)
+    say_metrics({"value": model.evaluate(clicks, buys, items=items, users=users)})
 
 
 @app.command(
@@ -106,6 +118,8 @@ def explain(
         Path | None, Option(metavar="FILE", help="The drawing. Default: session-ID.html.")
     ] = None,
     overwrite: flags.Overwrite = False,
+    items: Items = None,
+    users: Users = None,
     *,
     settings: flags.Settings,
 ) -> None:
@@ -113,8 +127,8 @@ def explain(
     out = out or flags.page_path("session", session)
     refuse_existing(out, overwrite=overwrite)
     model = load_task("sessions").load(run, **settings)
-    items = model.explain(clicks, session, out=out, overwrite=overwrite)
-    say(f"\nSession {session} scores {items.attrs['score']:.4f}\n")
-    strongest = items.sort_values("effect", key=abs, ascending=False).head(15)
+    found = model.explain(clicks, session, out=out, overwrite=overwrite, items=items, users=users)
+    say(f"\nSession {session} scores {found.attrs['score']:.4f}\n")
+    strongest = found.sort_values("effect", key=abs, ascending=False).head(15)
     say(strongest.to_string(index=False, float_format="{:.4f}".format, na_rep="-"))
     say(f"\nWrote {out}")

@@ -1,5 +1,6 @@
 """`InMemoryDataset`s over flat arrays, and generated files to try them on."""
 
+from pyg_gnn.data.clicks.demo_events import demo_events
 from pyg_gnn.data.clicks.demo_shop import demo_shop
 from pyg_gnn.datasets.node_dataset import CiteSeerDataset, CoraDataset, NodeDataset, PubMedDataset
 from pyg_gnn.datasets.session_dataset import SessionDataset
@@ -12,5 +13,6 @@ __all__ = [
     "PubMedDataset",
     "SessionDataset",
     "YooChooseDataset",
+    "demo_events",
     "demo_shop",
 ]

@@ -13,6 +13,7 @@ from torch_geometric.data import Data, InMemoryDataset
 
 from pyg_gnn.data.clicks.buy_times import before_purchases
 from pyg_gnn.data.clicks.graphs import build_graphs
+from pyg_gnn.data.clicks.inputs import Inputs
 from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.clicks.reading import read_events
 from pyg_gnn.data.clicks.schema import FIELDS, Level, batch_levels
@@ -25,7 +26,7 @@ from pyg_gnn.storage.cache import cached, fingerprint
 from pyg_gnn.storage.files import Source, is_on_disk
 from pyg_gnn.storage.tensors import Meta, Tensors
 
-CACHE_VERSION = 3  # raise it whenever the same files would give other arrays
+CACHE_VERSION = 4  # raise it whenever the same files would give other arrays
 
 
 class SessionDataset(InMemoryDataset):
@@ -46,6 +47,8 @@ class SessionDataset(InMemoryDataset):
         clicks: A table of clicks, or of all events. A `ClickLog` is used as it is, uncached.
         buys: A table of purchases.
         live: Leave out each click at or after its session's first purchase.
+        all_inputs: Take every kind of event as a click, and keep the other columns and the users'
+            history. The graphs then have further fields of the schema, as they were read.
         min_clicks: Leave out shorter sessions.
         sample: Then keep at most this many, drawn with `seed`.
     """
@@ -60,6 +63,7 @@ class SessionDataset(InMemoryDataset):
         *,
         options: ReadOptions | None = None,
         live: bool = False,
+        all_inputs: bool = False,
         min_clicks: int = 1,
         sample: int | None = None,
         seed: int = 0,
@@ -71,11 +75,12 @@ class SessionDataset(InMemoryDataset):
             self.click_log, arrays = clicks, _graphs(clicks)
         else:
             options, sources = options or ReadOptions(), {"clicks": clicks, "buys": buys}
-            build = partial(_process, clicks, buys, options, live)
+            build = partial(_process, clicks, buys, options, live, all_inputs)
             if is_on_disk(clicks) and (buys is None or is_on_disk(buys)):
                 key = {
                     "version": CACHE_VERSION,
                     "live": live,
+                    "all_inputs": all_inputs,
                     "schema": repr(FIELDS),
                     **dict(options),
                 }
@@ -213,9 +218,9 @@ def _graphs(log: ClickLog) -> Tensors:
 
 
 def _process(
-    clicks: Source, buys: Source | None, options: ReadOptions, live: bool
+    clicks: Source, buys: Source | None, options: ReadOptions, live: bool, all_inputs: bool
 ) -> tuple[Tensors, Meta]:
-    log = read_events(clicks, buys, options)
+    log = read_events(clicks, buys, options, inputs=Inputs() if all_inputs else None)
     if live:
         log = before_purchases(log, options)
     with working("Building graphs"):

@@ -21,16 +21,28 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
 def read_json_lines(path: Path) -> Table:
-    """A nested object's keys become columns such as `item.id`."""
+    """A nested object's keys become columns such as `item.id`. A list of `events` becomes rows."""
     from pyarrow import json
 
     with _reading(path, "JSON Lines"):
         with suppress(pa.ArrowInvalid), open_bytes(path) as file:
             rows = json.read_json(file, json.ReadOptions(block_size=MAX_LINE_CHARACTERS))
-            return ArrowTable.of_rows(path, rows.flatten())
+            return ArrowTable.of_rows(path, _row_for_each_event(rows).flatten())
         with open_bytes(path) as file:  # pandas is far slower, but a key may hold both 0 and "S".
             frame = pd.read_json(file, lines=True, dtype=False, convert_dates=False)
         return FrameTable(frame, str(path))
+
+
+def _row_for_each_event(rows: pa.Table) -> pa.Table:
+    """As in OTTO's data: {"session": 1, "events": [{"aid": 7, "ts": ..., "type": "clicks"}]}."""
+    kind = rows["events"].type if "events" in rows.column_names else pa.null()
+    if not pa.types.is_list(kind) or not pa.types.is_struct(kind.value_type):
+        return rows
+    lists = rows["events"].combine_chunks()
+    table, events = rows.drop_columns("events").take(lists.value_parent_indices()), lists.flatten()
+    for field, values in zip(events.type, events.flatten(), strict=True):
+        table = table.append_column(field.name, values)
+    return table
 
 
 def read_matrix_market(path: Path) -> ArrowTable:

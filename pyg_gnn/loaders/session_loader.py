@@ -106,7 +106,7 @@ def collate_all(graphs: Mapping[str, np.ndarray], device: torch.device) -> Simpl
         owner = np.arange(len(ptr) - 1).repeat(ptr[1:] - ptr[:-1])
         offsets, owners = (torch.from_numpy(array).to(device) for array in (ptr, owner))
         by_level[level] = Selection(offsets, owners, None)
-    levels = {name: level for name, level in batch_levels().items() if name in graphs}
+    levels = {name: level for name, level in batch_levels().items() if graphs.get(name) is not None}
     fields = {name: torch.from_numpy(graphs[name]).to(device) for name in levels}
     selections = {name: by_level.get(level, by_level["node"]) for name, level in levels.items()}
     return SimpleNamespace(**collate(fields, selections, widen))

@@ -13,8 +13,7 @@ from pyg_gnn.nn import Dropout, Embedding, Linear, SAGEConv
 from pyg_gnn.ops import CSR, Graph, linear, relu_max, spmm
 
 ID_CHANNELS = 8
-_OWN = len(Node) + len(RATES)  # the measurements that differ among a session's items
-_MEASURED = _OWN + len(Context)
+TOKEN_CHANNELS = 16
 _KNOTS = (-1.2, 0.0, 1.2)
 _CLIP = 6.0  # deviations; a robot's session should not be extrapolated to
 
@@ -24,6 +23,7 @@ class PurchaseNet(nn.Module):
 
     Items and categories are numbered by falling frequency, from one. The first `embedded_items`
     and `embedded_categories` have an embedding; rarer and unknown ones share row zero.
+    A log's other inputs are `more_features` of a node, `more_context` of a session, and `tokens`.
     """
 
     capturable = True
@@ -39,6 +39,9 @@ class PurchaseNet(nn.Module):
         *,
         embedded_items: int = 0,
         embedded_categories: int = 0,
+        more_features: int = 0,
+        more_context: int = 0,
+        tokens: int = 0,
         hidden: int = 64,
         layers: int = 1,
         dropout: float = 0.05,
@@ -46,24 +49,29 @@ class PurchaseNet(nn.Module):
         scores_items: bool = True,
     ) -> None:
         super().__init__()
+        # The measurements that differ among a session's items, and then those of the session.
+        self.own = own = len(Node) + more_features + len(RATES)
+        context = len(Context) + more_context
+        measured = own + context
         self.register_buffer("rates", torch.zeros(num_items, len(RATES)))
         self.register_buffer("fold_rates", self.rates[:0], persistent=False)
-        self.register_buffer("center", torch.zeros(_MEASURED))
-        self.register_buffer("scale", torch.ones(_MEASURED))
+        self.register_buffer("center", torch.zeros(measured))
+        self.register_buffer("scale", torch.ones(measured))
         self.items = Embedding(embedded_items + 1, ID_CHANNELS)
         self.categories = Embedding(embedded_categories + 1, ID_CHANNELS)
-        self.input = Linear(_MEASURED + 2 * ID_CHANNELS, hidden)
+        self.input = Linear(measured + 2 * ID_CHANNELS + TOKEN_CHANNELS * bool(tokens), hidden)
         self.convs = nn.ModuleList(SAGEConv(hidden, hidden) for _ in range(layers))
         self.dropout = Dropout(dropout)
-        self.summary = Linear(3 * hidden + (len(_KNOTS) + 1) * len(Context), hidden)
+        self.summary = Linear(3 * hidden + (len(_KNOTS) + 1) * context, hidden)
         self.session_head = Linear(hidden, 1)
         self.item_layer = (
-            Linear(2 * hidden + _MEASURED + (len(_KNOTS) + 2) * _OWN, hidden)
+            Linear(2 * hidden + measured + (len(_KNOTS) + 2) * own, hidden)
             if scores_items
             else None
         )
         self.item_head = Linear(hidden, 1) if scores_items else None
-        for table in (self.items, self.categories):
+        self.tokens = Embedding(tokens + 1, TOKEN_CHANNELS) if tokens else None
+        for table in filter(None, (self.items, self.categories, self.tokens)):
             nn.init.zeros_(table.weight)
         nn.init.constant_(self.session_head.bias, math.log(purchase_rate / (1 - purchase_rate)))
 
@@ -87,7 +95,9 @@ class PurchaseNet(nn.Module):
         measured = (
             self._measured(batch, item).sub_(self.center).mul_(self.scale).clamp_(-_CLIP, _CLIP)
         )
-        ids = _lookup(self.items, item), _lookup(self.categories, category)
+        ids = [_lookup(self.items, item), _lookup(self.categories, category)]
+        if self.tokens is not None:
+            ids.append(self.tokens(batch.tokens).sum(1))
         h = self._layer(self.input, torch.cat([measured, *ids], dim=1))
         graph = Graph.of(batch.edge_index, h.shape[0])
         for conv in self.convs:
@@ -95,7 +105,11 @@ class PurchaseNet(nn.Module):
 
         members = CSR.from_segments(batch.ptr, batch.batch)
         total, size = spmm(members, h), batch.ptr.diff()[:, None]
-        context = (batch.context - self.center[_OWN:]).mul_(self.scale[_OWN:]).clamp_(-_CLIP, _CLIP)
+        context = (
+            (batch.context - self.center[self.own :])
+            .mul_(self.scale[self.own :])
+            .clamp_(-_CLIP, _CLIP)
+        )
         readouts = relu_max(members, h), total / size, total.log1p()
         session = self._layer(self.summary, *readouts, torch.cat([context, *_hinges(context)], 1))
         session_logits = self.session_head(session).view(-1)
@@ -103,7 +117,7 @@ class PurchaseNet(nn.Module):
             return session_logits
         # Buying sessions are few, so this head is handed what it would be slow to learn: hinge
         # features of each measurement, and how it compares with the session's mean and maximum.
-        own = measured[:, :_OWN].contiguous()
+        own = measured[:, : self.own].contiguous()
         levels = spmm(members, own) / size, relu_max(members, own + _CLIP) - _CLIP
         compared = (own - level.index_select(0, batch.batch) for level in levels)
         direct = torch.cat([measured, *compared, *_hinges(own)], dim=1)

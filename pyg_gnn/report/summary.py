@@ -29,7 +29,11 @@ class RunSummary:
 def write_report(path: str | Path, summary: RunSummary, lead: str, *charts: Markup) -> None:
     """The page of a run, around the `charts` of its task."""
     total = sum(summary.split.values()) or 1
-    split = ((name, size, f"{size / total:.0%}") for name, size in summary.split.items())
+    periods = {k.split()[0]: v for k, v in summary.data.items() if k.endswith(" begin")}
+    split = (
+        (name, size, f"{size / total:.0%}", periods.get(name, ""))
+        for name, size in summary.split.items()
+    )
     tried = (
         _results(summary.candidates, "Candidates, on validation") if summary.candidates else None
     )

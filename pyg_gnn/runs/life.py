@@ -140,7 +140,7 @@ def _joined(scores: dict[str, Scores]) -> pa.Table | None:
 def _write_report(path: Path, model: TrainedModel, findings: Findings, drawn: str) -> None:
     metrics = model.metrics
     summary = RunSummary(
-        title=findings.title,
+        title=f"{findings.title}: {Path(model.path or path.parent).resolve().name}",
         data=metrics["data"],
         attention=metrics["attention"],
         split=metrics["split"],

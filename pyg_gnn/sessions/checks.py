@@ -64,6 +64,8 @@ def check_inputs(
     if shape.needs_time and log.time is not None:
         _refuse_coarse_times(log, log.time, shape.time_step)
     learned = [*encoder.scalers, *(n for n, v in encoder.vocabularies.items() if len(v.ids) > 1)]
+    inputs = encoder.inputs
+    learned += ["event"] * (len(inputs.events) > 1) + ["user"] * inputs.inputs.users
     for name in learned if config.model == "purchase" else ():
         if name not in log.fields and config.read.columns.get(name) != "none":
             raise InputError(
@@ -77,7 +79,7 @@ def check_ids(
 ) -> DataCheck:
     """Count the items, categories and other ids that the model does not know."""
     check = DataCheck()
-    for field, rows in lookups.items():
+    for field, rows in lookups.ids.items():
         name, ids, known = _plural(field), log.ids.get(field, ()), encoder.vocabularies[field].ids
         found = rows[len(rows) - len(ids) :]  # without the row of a missing value
         unknown = check.notes[f"{name} not seen in training"] = int((found == 0).sum())
@@ -91,6 +93,11 @@ def check_ids(
             check.attention.append(f"{problem} They are scored as the shop's average ones.")
         elif name == "items":
             raise InputError(f"{problem} It goes by items alone: spell them alike, or train anew.")
+    for role, rows in lookups.inputs.rows.items():
+        lacking = int((rows[:-1] < 0).sum()) - (role == "item" and log.has_itemless_events)
+        meaning = f"Their attributes count as missing. Give them with --{role}s."
+        notable = (len(rows) - 1) * (lacking > len(rows) / 2 > _ENOUGH)
+        check.count(f"{role}s without attributes", lacking, of=notable, meaning=meaning)
     return check
 
 
@@ -119,6 +126,7 @@ def _check_telltale_items(train: SessionDataset, check: DataCheck) -> None:
     """An item that only buyers see, and most of them do, is a page of the checkout."""
     buyers = train.at(train.positions[train.values("y")])
     among_buyers = np.bincount(buyers.values("x").ravel())
+    among_buyers[: int(train.click_log.has_itemless_events)] = 0
     item = int(among_buyers.argmax())
     if among_buyers[item] < max(len(buyers) / 2, _ENOUGH):
         return

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.runs.config import Paths, RunConfig
@@ -16,6 +16,9 @@ class SessionConfig(RunConfig):
     data: str | None = None
     clicks: Paths | None = None
     buys: Paths | None = None
+    items: Paths | None = None
+    users: Paths | None = None
+    inputs: Literal["all", "clicks"] = "all"
     sample: Count | None = None
     min_clicks: Count = 1
     live: bool = True
@@ -25,6 +28,8 @@ class SessionConfig(RunConfig):
     layers: Annotated[int, Field(ge=0, le=64)] = 1
     dropout: Share = 0.05
     monitor: Literal["log_loss", "auc"] = "log_loss"
+    cost: NonNegativeFloat = 1.0
+    margin: PositiveFloat = 10.0
 
     optimizer: Literal["adam", "adamw", "sgd"] = "adamw"
     schedule: Literal["constant", "cosine"] = "cosine"
@@ -40,6 +45,10 @@ class SessionConfig(RunConfig):
         if self.data is not None and (self.clicks or self.buys):
             raise InputError("Give either --data or --clicks and --buys, not both.")
         return self
+
+    @property
+    def reads_all(self) -> bool:
+        return self.inputs == "all" and self.model == "purchase"
 
 
 def defaults_for(sessions: int) -> dict[str, Any]:

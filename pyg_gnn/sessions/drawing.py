@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from pandas import DataFrame
+from pandas import DataFrame, isna
 
 from pyg_gnn.report.charts import BLUE, ORANGE, legend
 from pyg_gnn.report.drawings import (
@@ -20,7 +21,7 @@ from pyg_gnn.report.drawings import (
     shown_of,
     signed,
 )
-from pyg_gnn.report.page import Markup, card, section, tag, write_page
+from pyg_gnn.report.page import Markup, card, section, table, tag, write_page
 
 ARROW = Markup(
     '<marker id="arrow" viewBox="0 0 10 10" refX="9" refY="5" markerWidth="9" markerHeight="9" '
@@ -41,6 +42,7 @@ def draw_session(
     order of the first clicks. `edges` are pairs of its row numbers.
     """
     ids, clicks, scores = (items[name].tolist() for name in ("item_id", "clicks", "score"))
+    ids = ["(no item)" if isna(name) else name for name in ids]
     effects, order = ranked_effects(items)
     drawn = np.sort(order[:MAX_DRAWN]).tolist()
     height, places = ring(len(drawn))
@@ -80,8 +82,24 @@ def draw_session(
                 len(ids),
                 "An item's score is its chance of being bought if the session buys.",
             ),
+            _events(items.attrs.get("events", [])),
+            _inputs(items.attrs.get("inputs", {})),
         ),
     )
+
+
+def _events(events: list[dict[str, Any]]) -> Markup | None:
+    if not events:
+        return None
+    rows = (["" if isna(value) else value for value in event.values()] for event in events)
+    return card("Event by event", table(rows, header=list(events[0])))
+
+
+def _inputs(effects: dict[str, float]) -> Markup | None:
+    values, order = ranked_effects(DataFrame({"effect": effects.values()}))
+    rows = ((list(effects)[row], effect_bar(values, row)) for row in order)
+    caption = "An effect is the score less that with no such event, or with an average value."
+    return listing("Inputs", rows, ["Input", "Effect"], len(effects), caption) if effects else None
 
 
 def _count(number: int, noun: str) -> str:

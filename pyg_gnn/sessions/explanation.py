@@ -1,16 +1,22 @@
-"""A session as it would have been without each of its items."""
+"""A session's score event by event, and as it would have been without each item or input."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pyg_gnn.data.clicks.log import ClickLog
+from pyg_gnn.data.clicks.schema import NO_ITEM
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import as_given
 from pyg_gnn.sessions.drawing import draw_session
+from pyg_gnn.sessions.importance import added_inputs
 from pyg_gnn.sessions.scoring import Scorer
 
+MAX_EVENTS = 100  # that are listed
 CLICK_BUDGET = 2_000_000  # each item tried costs a copy of the session
 
 
@@ -32,12 +38,52 @@ def explain_session(
         others = scorer(_without_each(log, items[tried]), items=False)
         effect[tried] = score - np.concatenate([part.outputs["score"].numpy() for part in others])
     item_score = whole.outputs["item_score"].numpy() if "item_score" in whole.outputs else np.nan
-    ids = as_given(log.item_ids.take(items), log.item_type).to_pandas()
+    names = log.item_ids.take(items)
+    ids = as_given(pc.if_else(pc.equal(names, NO_ITEM), None, names), log.item_type).to_pandas()
     frame = pd.DataFrame({"item_id": ids, "clicks": clicks, "score": item_score, "effect": effect})
-    frame.attrs["score"] = score
+    if log.has_itemless_events:
+        frame["score"] = frame["score"].where(items > 0)
+    frame.attrs = {"score": score, "events": _events(log, scorer)}
+    frame.attrs["inputs"] = _effects_of_inputs(whole.graphs, scorer, score)
     if out is not None:
         draw_session(out, session, score, frame, whole.graphs["edge_index"].T.tolist())
     return frame
+
+
+def _events(session: ClickLog, scorer: Scorer) -> list[dict[str, Any]]:
+    """The latest ones, each with its columns and with the score that the session then had."""
+    rows = np.arange(len(session.item))[-MAX_EVENTS:]
+    prefixes = scorer(session.take(np.zeros(len(rows), np.int64), rows + 1), items=False)
+    columns: dict[str, Any] = {}
+    if session.time is not None:
+        columns["time"] = np.datetime_as_string(session.time[rows].astype("datetime64[ms]"), "s")
+    for name in ("event", "item", "category"):
+        if name in session.fields:
+            columns[name] = _values(session.ids[name], session.fields[name][rows])
+    columns |= {
+        name: session.fields["numbers"][rows, k] for k, name in enumerate(session.number_names)
+    }
+    for k, name in enumerate(session.text_names):
+        columns[name] = _values(session.ids[f"text.{name}"], session.fields["texts"][rows, k])
+    columns["score so far"] = np.concatenate([part.outputs["score"].numpy() for part in prefixes])
+    return pa.table(columns).to_pylist()
+
+
+def _values(ids: pa.Array, codes: np.ndarray) -> pa.Array:
+    return ids.take(pa.array(codes, mask=codes < 0))
+
+
+def _effects_of_inputs(
+    graphs: dict[str, np.ndarray], scorer: Scorer, score: float
+) -> dict[str, float]:
+    """The score less that with the input at zero: no such event, or the average value."""
+    encoded, effects = scorer.encoded(graphs), {}
+    for name, group in added_inputs(scorer).items():
+        changed = {field: encoded[field].copy() for field in group}
+        for field, columns in group.items():
+            changed[field][:, columns] = 0
+        effects[name] = score - float(scorer.run(encoded | changed)["score"])
+    return effects
 
 
 def _without_each(session: ClickLog, items: np.ndarray) -> ClickLog:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from pyg_gnn.data.clicks.input_encoder import InputEncoder
 from pyg_gnn.data.clicks.measurements import Context
 from pyg_gnn.io.times import DAY_MS, MINUTE_MS
 from pyg_gnn.runs.files import Saved
@@ -18,9 +19,10 @@ def from_format_1(saved: Saved) -> Saved:
     columns = {r: c for r, c in read["columns"].items() if r not in ("id", "source", "target")}
     read = read | {"columns": columns, "session_gap": 0, "last_year": 2068}
     # Its live models scored all the clicks that they were given, even after a purchase event.
-    meta = {"config": saved.settings | {"read": read}, "shape": shape, "stops_at_purchase": False}
+    config = saved.settings | {"read": read, "inputs": "clicks"}
+    meta = {"config": config, "shape": shape, "stops_at_purchase": False, "inferred": {}}
     vocabularies = {
         name.replace("items.", "item.").replace("categories.", "category."): tensor
         for name, tensor in saved.vocabularies.items()
     }
-    return replace(saved, meta=saved.meta | meta, vocabularies=vocabularies)
+    return replace(saved, meta=saved.meta | meta, vocabularies=vocabularies | InputEncoder().pack())

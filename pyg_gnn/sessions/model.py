@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from pyg_gnn.data.clicks.attributes import read_attributes
 from pyg_gnn.data.clicks.buy_times import before_purchases
-from pyg_gnn.data.clicks.encoder import Lookups, SessionEncoder
+from pyg_gnn.data.clicks.encoder import SessionEncoder
+from pyg_gnn.data.clicks.inputs import Inputs
 from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.clicks.prefixes import prefixes_of
 from pyg_gnn.data.clicks.reading import read_events
@@ -24,6 +26,7 @@ from pyg_gnn.io.times import MINUTE_MS
 from pyg_gnn.ops.cpu.cores import sharing_cores
 from pyg_gnn.runs import Scores, TrainedModel
 from pyg_gnn.runs.files import Saved, mixed_files
+from pyg_gnn.runs.settings import merge
 from pyg_gnn.sessions.challenge import Thresholds
 from pyg_gnn.sessions.checks import check_ids, check_inputs, require_both_classes
 from pyg_gnn.sessions.config import SessionConfig
@@ -31,7 +34,7 @@ from pyg_gnn.sessions.explanation import explain_session
 from pyg_gnn.sessions.network import Shape, build_network
 from pyg_gnn.sessions.outcomes import Outcomes
 from pyg_gnn.sessions.reading import examples_of
-from pyg_gnn.sessions.scoring import Result, Scorer, score_log
+from pyg_gnn.sessions.scoring import Result, Scored, Scorer
 from pyg_gnn.storage.atomic import atomic_write
 from pyg_gnn.storage.files import Source
 from pyg_gnn.storage.tensors import Meta, Tensors
@@ -41,27 +44,35 @@ _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # pandas' `str`
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class SessionModel(TrainedModel):
-    """Tables are DataFrames, paths, patterns or lists of those. `evaluate` takes the buys too."""
+    """Tables are DataFrames, paths, patterns or lists of those or of dicts.
+
+    `evaluate` takes the buys too. `items` and `users` add to the tables that the model holds.
+    """
 
     config: SessionConfig
     encoder: SessionEncoder
     shape: Shape
     stops_at_purchase: bool  # whether scoring leaves out the clicks from a purchase event on
+    inferred: dict[str, Any]  # the settings of `read` that the rows of training showed
     thresholds: Thresholds | None = None  # None if the model does not score items
 
-    def predict(self, clicks: Source) -> pd.DataFrame:
+    def predict(self, clicks: Source, **tables: Source | None) -> pd.DataFrame:
         """`session_id` and `score`: the chance that the session buys."""
-        log, scorer = self._read(clicks)
+        if _is_empty(clicks):
+            return _no_rows("session_id")
+        log, scorer = self._read(clicks, **tables)
         with _cores_for(log):
             scored = [part.sessions() for part in scorer(log, items=False)]
         return _frame([*scored, *self._clickless(log)])
 
-    def predict_items(self, clicks: Source) -> pd.DataFrame:
+    def predict_items(self, clicks: Source, **tables: Source | None) -> pd.DataFrame:
         """`session_id`, `item_id` and `score`: the chance of the item, if its session buys."""
         self._require_items()
-        log, scorer = self._read(clicks)
+        if _is_empty(clicks):
+            return _no_rows("session_id", "item_id")
+        log, scorer = self._read(clicks, **tables)
         with _cores_for(log):
-            return _frame([part.items() for part in scorer(log)])
+            return _frame([part.of_items().items() for part in scorer(log)])
 
     @sharing_cores()
     def write_predictions(  # type: ignore[override]
@@ -72,18 +83,19 @@ class SessionModel(TrainedModel):
         solution_out: str | Path | None = None,
         *,
         overwrite: bool = False,
+        **tables: Source | None,
     ) -> dict[str, Any]:
         """Write both tables and the challenge's solution a chunk at a time. Returns `notes`."""
-        self._refuse_outputs([out, items_out, solution_out], overwrite, clicks)
+        self._refuse_outputs([out, items_out, solution_out], overwrite, clicks, **tables)
         if with_items := bool(items_out or solution_out):
             self._require_items()
-        log, scorer = self._read(clicks)  # before any partial file lies in a folder that is read
+        log, scorer = self._read(clicks, **tables)  # before a partial file lies among them
         with ExitStack() as stack:
             add_sessions = stack.enter_context(table_writer(out))
             add_items = stack.enter_context(table_writer(items_out)) if items_out else None
             unfinished = stack.enter_context(atomic_write(solution_out)) if solution_out else None
             solution = stack.enter_context(unfinished.open("wb")) if unfinished else None
-            for part in scorer(log, items=with_items):
+            for part in map(Scored.of_items, scorer(log, items=with_items)):
                 add_sessions(pa.table(part.sessions()))
                 if add_items:
                     add_items(pa.table(part.items()))
@@ -100,26 +112,31 @@ class SessionModel(TrainedModel):
         *,
         out: str | Path | None = None,
         overwrite: bool = False,
+        **tables: Source | None,
     ) -> pd.DataFrame:
         """Each item's `clicks`, `score` and `effect`: the session's score less that without it.
 
-        The session's own score is in `attrs["score"]`. `out` is a page that draws all this.
+        The session's own score is in `attrs["score"]`. `attrs["events"]` lists its events, with the
+        score after each, and `attrs["inputs"]` has the effect of each other input. `out` is a page
+        that draws all this.
         """
-        self._refuse_outputs([out], overwrite, clicks)
-        log, scorer = self._read(clicks)
+        self._refuse_outputs([out], overwrite, clicks, **tables)
+        log, scorer = self._read(clicks, **tables)
         return explain_session(log, str(session), scorer, self.shape.purchase_rate, out)
 
-    def read_examples(self, clicks: Source, buys: Source | None = None) -> Examples:
-        log, _ = self._checked(read_events(clicks, buys, self._options), self.config.live)
+    def read_examples(self, clicks: Source, buys: Source | None = None, **tables: Any) -> Examples:
+        log = read_events(clicks, buys, self._options, inputs=self._inputs)
+        log, scorer = self._checked(log, self.config.live, tables)
         # A live model has learned nothing of prefixes that are shorter than `min_clicks`.
         long_enough = np.diff(log.click_ptr) >= (self.config.min_clicks if self.config.live else 1)
         log.check.count("sessions left out by min_clicks", (~long_enough).sum())
-        return examples_of(log, long_enough & log.fields.get("covered", True))
+        examples = examples_of(log, long_enough & log.fields.get("covered", True))
+        return replace(examples, data=(log, scorer))
 
     def score(self, examples: Examples, rows: np.ndarray) -> Scores:
-        log, config = examples.data.take(rows), self.config
+        (whole, scorer), config = examples.data, self.config
+        log = whole.take(rows)
         require_both_classes("sessions", log.fields["bought"], "Evaluate on more of them.")
-        scorer = self._scorer(log)
         outcomes = Outcomes.of(log, scorer(log))
         if config.live:
             prefixes, parent = prefixes_of(
@@ -131,9 +148,9 @@ class SessionModel(TrainedModel):
         table = pa.table({"session_id": ids, "score": outcomes.score, "actual": actual})
         return Scores(outcomes.metrics(self.thresholds), table, outcomes)
 
-    def fit_thresholds(self, log: ClickLog) -> None:
+    def fit_thresholds(self, log: ClickLog, scorer: Scorer) -> None:
         """Take those that give the labelled `log` its best RecSys score."""
-        challenge = Outcomes.of(log, self._scorer(log)(log)).challenge
+        challenge = Outcomes.of(log, scorer(log)).challenge
         self.thresholds = challenge.best_thresholds() if challenge else None
 
     def keep_decisions(self, earlier: Self) -> None:
@@ -144,6 +161,7 @@ class SessionModel(TrainedModel):
 
     def pack(self) -> tuple[Tensors, Meta]:
         meta: Meta = {"shape": asdict(self.shape), "thresholds": self.thresholds}
+        meta["inferred"] = self.inferred
         return self.encoder.pack(), meta | {"stops_at_purchase": self.stops_at_purchase}
 
     @classmethod
@@ -158,26 +176,32 @@ class SessionModel(TrainedModel):
             encoder=encoder,
             shape=shape,
             stops_at_purchase=saved.meta["stops_at_purchase"],
+            inferred=saved.meta["inferred"],
             thresholds=thresholds and Thresholds(*thresholds),
         )
 
-    def _read(self, clicks: Source) -> tuple[ClickLog, Scorer]:
-        log = read_events(clicks, None, self._unlabelled, scoring=True)
-        log, scorer = self._checked(log, self.stops_at_purchase)
+    def _read(self, clicks: Source, **tables: Any) -> tuple[ClickLog, Scorer]:
+        log = read_events(clicks, None, self._unlabelled, scoring=True, inputs=self._inputs)
+        log, scorer = self._checked(log, self.stops_at_purchase, tables)
         count = log.check.notes["sessions scored"] = len(log.session_ids) + len(log.clickless_ids)
         log.check.count(
             "sessions without a click that get the shop's purchase rate",
             len(log.clickless_ids),
             of=count,
-            meaning="The model reads only clicks on items.",
+            meaning="They have no event that the model reads.",
         )
         self._announce(log.check)
         return log, scorer
 
+    @property
+    def _inputs(self) -> Inputs | None:
+        return self.encoder.inputs.inputs if self.config.reads_all else None
+
     @cached_property
     def _options(self) -> ReadOptions:
         """One session alone could not show that its times are as rounded as training's were."""
-        read = self.config.read
+        asked = self.config.read.model_dump(exclude_none=True)
+        read = ReadOptions(**merge(self.inferred, asked))
         rounded = read.rounded_times or self.shape.time_step >= MINUTE_MS
         return read.replace(rounded_times=rounded, columns=read.columns | {"split": "none"})
 
@@ -185,18 +209,22 @@ class SessionModel(TrainedModel):
     def _unlabelled(self) -> ReadOptions:
         return self._options.replace(columns=self._options.columns | {"label": "none"})
 
-    def _checked(self, log: ClickLog, cut: bool) -> tuple[ClickLog, Scorer]:
-        check_inputs(log, self.config, self.shape, self.encoder)
+    def _checked(self, log: ClickLog, cut: bool, tables: dict[str, Any]) -> tuple[ClickLog, Scorer]:
+        check_inputs(log, self.config, self.shape, encoder := self.encoder)
         if cut:
             log = before_purchases(log, self.config.read)
-        lookups = self.encoder.lookups(log)
-        check = log.check | check_ids(log, lookups, self.config, self.encoder)
-        return replace(log, check=check), self._scorer(log, lookups)
-
-    def _scorer(self, log: ClickLog, lookups: Lookups | None = None) -> Scorer:
-        """For `log` and its parts, which share its ids."""
-        encode = partial(self.encoder.encode, lookups=lookups or self.encoder.lookups(log))
-        return partial(score_log, self.network, encode)
+        for name, source in (
+            (name, source) for name, source in tables.items() if source is not None
+        ):
+            if (known := encoder.inputs.tables.get(role := name.removesuffix("s"))) is None:
+                raise InputError(f"The model was trained without {name}, so it takes none.")
+            table = read_attributes(
+                source, role, self._options, log.check, known.encoder.features.columns
+            )
+            encoder = replace(encoder, inputs=encoder.inputs.with_table(role, table))
+        lookups = encoder.lookups(log)
+        check = log.check | check_ids(log, lookups, self.config, encoder)
+        return replace(log, check=check), Scorer(self.network, encoder, lookups)
 
     def _clickless(self, log: ClickLog) -> list[Result]:
         if not len(log.clickless_ids):
@@ -214,6 +242,14 @@ class SessionModel(TrainedModel):
 def _cores_for(log: ClickLog) -> AbstractContextManager[None]:
     """Watching the cores takes a thread, which would cost more than scoring a few sessions."""
     return sharing_cores() if len(log.item) > 1000 else nullcontext()
+
+
+def _is_empty(clicks: Source) -> bool:
+    return isinstance(clicks, list | tuple | pd.DataFrame) and not len(clicks)
+
+
+def _no_rows(*ids: str) -> pd.DataFrame:
+    return pd.DataFrame({name: pd.array([], _TEXT) for name in ids} | {"score": np.zeros(0, "f4")})
 
 
 def _frame(parts: list[Result]) -> pd.DataFrame:

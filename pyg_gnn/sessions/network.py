@@ -27,6 +27,9 @@ class Shape:
     num_items: int
     embedded_items: int
     embedded_categories: int
+    more_features: int = 0
+    more_context: int = 0
+    tokens: int = 0
     purchase_rate: float  # of the training sessions
     scores_items: bool
     needs_time: bool
@@ -40,6 +43,9 @@ class Shape:
             num_items=len(encoder.vocabularies["item"]),
             embedded_items=_common(sessions.values("x").ravel(), MIN_ITEM_SESSIONS),
             embedded_categories=_common(sessions.values("category"), MIN_CATEGORY_NODES),
+            more_features=len(encoder.inputs.names["features"]),
+            more_context=len(encoder.inputs.names["context"]),
+            tokens=encoder.inputs.num_tokens,
             purchase_rate=float(sessions.values("y").mean()),
             scores_items="bought" in sessions.fields,
             needs_time=time is not None,
@@ -56,6 +62,9 @@ def build_network(config: SessionConfig, shape: Shape) -> Module:
         shape.num_items,
         embedded_items=shape.embedded_items,
         embedded_categories=shape.embedded_categories,
+        more_features=shape.more_features,
+        more_context=shape.more_context,
+        tokens=shape.tokens,
         hidden=config.hidden,
         layers=config.layers,
         dropout=config.dropout,

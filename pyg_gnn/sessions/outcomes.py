@@ -28,7 +28,7 @@ class Outcomes:
 
     @classmethod
     def of(cls, log: ClickLog, chunks: Iterable[Scored]) -> Self:
-        parts = [(chunk.outputs, np.diff(chunk.graphs["node_ptr"])) for chunk in chunks]
+        parts = [(c.outputs, np.diff(c.graphs["node_ptr"])) for c in map(Scored.of_items, chunks)]
         outputs, nodes = zip(*parts, strict=True)
         return cls(log, join_outputs(outputs), np.concatenate(nodes))
 
@@ -70,7 +70,7 @@ class Outcomes:
         found["average_precision"] = metrics.average_precision(labels, score)
         found["calibration_error"] = metrics.calibration_error(labels, score)
         found |= basic
-        if thresholds and self.challenge:
+        if thresholds and not self.prefixes and self.challenge:  # It is of whole sessions.
             found |= self.challenge.metrics(thresholds)
         if self.prefixes:
             clicks = np.diff(main.log.click_ptr)
@@ -82,10 +82,9 @@ class Outcomes:
             found["auc_at_last_click"] = metrics.auc(self.labels, self.score)
         return found
 
-    def without_a_model(self, purchase_rate: float) -> Metrics:
-        """The metrics of giving every example the training examples' purchase rate."""
+    def metrics_of(self, score: np.ndarray) -> Metrics:
+        """The first metrics, had a baseline given the `main` examples these scores."""
         labels = self.main.labels
-        score = np.full(len(labels), purchase_rate)
         measures = (
             metrics.auc,
             metrics.average_precision,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from pyg_gnn.data.clicks.encoder import SessionEncoder
+from pyg_gnn.data.clicks.encoder import Lookups, SessionEncoder
 from pyg_gnn.data.clicks.item_rates import assign_folds
 from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.clicks.prefixes import prefixes_of
@@ -20,10 +20,13 @@ from pyg_gnn.models.purchase_objective import SessionObjective
 from pyg_gnn.progress import working
 from pyg_gnn.runs import Findings, Prepared, Scores, Setup, Trial
 from pyg_gnn.sessions.checks import check_training
+from pyg_gnn.sessions.choosing_inputs import choose_inputs
 from pyg_gnn.sessions.config import SessionConfig, defaults_for
+from pyg_gnn.sessions.importance import importance, logistic_baseline
 from pyg_gnn.sessions.model import SessionModel
 from pyg_gnn.sessions.network import Shape, inputs_of, untrained_network
-from pyg_gnn.sessions.report import describe
+from pyg_gnn.sessions.report import decision, describe, what_matters
+from pyg_gnn.sessions.scoring import Scorer
 from pyg_gnn.training.seeding import seeded
 
 TRAIN_SAMPLE = 200_000  # the training sessions that are scored for the "train" metrics
@@ -34,8 +37,11 @@ class PreparedSessions(Prepared):
 
     def __init__(self, config: SessionConfig, examples: Examples, split: Split) -> None:
         super().__init__(config, examples, split)
-        self.dataset: SessionDataset = examples.data
-        self.check = check_training(config, self.dataset, split)
+        self.dataset: SessionDataset = examples.data.sessions
+        self.check, log = check_training(config, self.dataset, split), self.dataset.click_log
+        self._inputs = choose_inputs(
+            config, log, split.rows("train"), examples.data.tables, self.check
+        )
 
     def candidates(self) -> dict[str, SessionConfig]:
         return {"model": self.config.with_defaults(**defaults_for(len(self.dataset)))}
@@ -43,10 +49,10 @@ class PreparedSessions(Prepared):
     def setup(self, config: Any) -> Setup:
         with working("Counting items"):
             train, validation = self._learned["train"], self._learned.get("validation")
-            network = untrained_network(config, self._shape(config), self._sessions, train)
+            network = untrained_network(config, self._shape(config), self.sessions, train)
         train = inputs_of(network, train)
         loader = (
-            PrefixLoader(train, self._sessions, config.batch_size)
+            PrefixLoader(train, self.sessions, config.batch_size)
             if config.live
             else SessionLoader(train, config.batch_size, shuffle=True)
         )
@@ -61,28 +67,48 @@ class PreparedSessions(Prepared):
             encoder=self._encoder,
             shape=self._shape(config),
             stops_at_purchase=config.live,
+            inferred=self._log.inferred,
         )
         if model.shape.scores_items:
             part = "validation" if self.split.sizes["validation"] else "train"
-            model.fit_thresholds(self._log.take(self._scored_rows(part)))
+            model.fit_thresholds(self._log.take(self._scored_rows(part)), self._scorer(model))
         return model
 
+    def examples_of(self, part: str) -> SessionDataset:
+        """Encoded: the part's sessions, or for a live model their prefixes."""
+        config, rows = self.config, self.split.rows(part)
+        if not config.live:
+            return self.sessions.at(rows)
+        prefixes = prefixes_of(self._log, rows, config.min_clicks, config.seed).log
+        return self._encoded(SessionDataset(prefixes))
+
     def score(self, model: SessionModel, part: str) -> Scores:
-        return model.score(replace(self.examples, data=self._log), self._scored_rows(part))
+        return model.score(
+            replace(self.examples, data=(self._log, self._scorer(model))), self._scored_rows(part)
+        )
 
     def findings(self, model: SessionModel, scores: dict[str, Scores], part: str) -> Findings:
         outcomes, rate = scores[part].details, scores["train"].details.main.labels.mean()
         of_sessions = outcomes.labels if self.config.live else None
+        main, config, scorer = outcomes.main, model.config, self._scorer(model)
+        lead, charts = describe(part, main.labels, main.score, of_sessions)
+        chosen_on = "validation" if "validation" in scores else "train"
+        pairs = [(o.labels, o.score) for o in (scores[chosen_on].details.main, main)]
+        charts.append(decision(chosen_on, *pairs, cost=config.cost, margin=config.margin))
+        baselines = {f"{part}, with no model": outcomes.metrics_of(np.full(len(main.labels), rate))}
+        if config.model == "purchase":
+            charts.append(what_matters(importance(scorer, main.log)))
+            simple = logistic_baseline(scorer, scores["train"].details.main.log, main.log)
+            baselines[f"{part}, logistic regression"] = outcomes.metrics_of(simple)
+        generated = (config.data or "").startswith("demo")
         return Findings(
-            "Purchases in a generated demo shop" if self.config.data == "demo" else "Purchases",
-            *describe(part, outcomes.main.labels, outcomes.main.score, of_sessions),
-            baselines={f"{part}, with no model": outcomes.without_a_model(rate)},
+            "Purchases" + " in a generated demo shop" * generated, lead, charts, baselines
         )
 
     @cached_property
     def _encoder(self) -> SessionEncoder:
         train = self.dataset.at(self.split.rows("train"))
-        return SessionEncoder.fit(train.click_log, train.values)
+        return SessionEncoder.fit(train.click_log, train.values, self._inputs)
 
     @cached_property
     def _log(self) -> ClickLog:
@@ -92,26 +118,18 @@ class PreparedSessions(Prepared):
         return self.dataset.click_log.with_fields(fold=fold.numpy())
 
     @cached_property
-    def _sessions(self) -> SessionDataset:
+    def sessions(self) -> SessionDataset:
         """The whole training sessions, encoded."""
         whole = self.dataset.with_fields(fold=torch.from_numpy(self._log.fields["fold"]))
         return self._encoded(whole).at(self.split.rows("train"))
 
     @cached_property
     def _learned(self) -> dict[str, SessionDataset]:
-        """What is trained and validated on: the sessions, or for a live model their prefixes."""
-        config, parts = self.config, {}
-        for part in ("train", "validation"):
-            if len(rows := self.split.rows(part)) and config.live:
-                prefixes = prefixes_of(self._log, rows, config.min_clicks, config.seed).log
-                parts[part] = self._encoded(SessionDataset(prefixes))
-            elif len(rows):
-                parts[part] = self._sessions.at(rows)
-        return parts
+        return {p: self.examples_of(p) for p in ("train", "validation") if self.split.sizes[p]}
 
     @cached_property
     def _fullest_shape(self) -> Shape:
-        return Shape.of(self._encoder, self._sessions)
+        return Shape.of(self._encoder, self.sessions)
 
     def _shape(self, config: SessionConfig) -> Shape:
         unused = {} if config.model == "purchase" else {"scores_items": False, "needs_time": False}
@@ -119,8 +137,18 @@ class PreparedSessions(Prepared):
 
     def _encoded(self, dataset: SessionDataset) -> SessionDataset:
         graphs = {name: array.numpy() for name, array in dataset.fields.items()}
-        encoded = self._encoder.encode(graphs, self._encoder.lookups(dataset.click_log))
-        return dataset.with_fields(**{n: torch.from_numpy(a) for n, a in encoded.items()})
+        graphs |= {"node_ptr": dataset.node_ptr.numpy(), "edge_ptr": dataset.edge_ptr.numpy()}
+        encoded = self._encoder.encode(graphs, self._lookups)
+        return dataset.with_fields(
+            **{n: a if a is None else torch.from_numpy(a) for n, a in encoded.items()}
+        )
+
+    @cached_property
+    def _lookups(self) -> Lookups:
+        return self._encoder.lookups(self.dataset.click_log)
+
+    def _scorer(self, model: SessionModel) -> Scorer:
+        return Scorer(model.network, self._encoder, self._lookups)
 
     def _scored_rows(self, part: str) -> np.ndarray:
         rows = self.split.rows(part)

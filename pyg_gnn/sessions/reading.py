@@ -1,31 +1,44 @@
 """From a shop's tables to sessions that can be split and scored."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pyg_gnn.data.clicks.attributes import read_attributes
 from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.examples import Examples
+from pyg_gnn.data.features.columns import Columns
 from pyg_gnn.data.splits import parts_named
 from pyg_gnn.data_check import DataCheck
-from pyg_gnn.datasets import SessionDataset, demo_shop
+from pyg_gnn.datasets import SessionDataset, demo_events, demo_shop
 from pyg_gnn.datasets.yoochoose import log_files
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.table import used_bytes
 from pyg_gnn.sessions.config import SessionConfig
+from pyg_gnn.storage.cache import fingerprint
 
 
-def read_sessions(config: SessionConfig, data: str | None, clicks: Any, buys: Any) -> Examples:
-    """For training. The examples' data is a `SessionDataset`."""
+class Shop(NamedTuple):
+    sessions: SessionDataset
+    tables: dict[str, Columns]  # of the roles "item" and "user"
+
+
+def read_sessions(
+    config: SessionConfig, data: str | None, clicks: Any, buys: Any, items: Any, users: Any
+) -> Examples:
+    """For training. The examples' data is a `Shop`."""
     if data is not None:
         clicks, buys = files_named(data)
+    if data == "demo-events" and config.reads_all:
+        items, users = demo_events()[1:]
     if clicks is None:
         raise InputError("--buys needs --clicks: the table of what the sessions looked at.")
     names = {"live", "min_clicks", "sample", "seed"}
-    dataset = SessionDataset(clicks, buys, options=config.read, **config.model_dump(include=names))
+    options: dict[str, Any] = config.model_dump(include=names) | {"all_inputs": config.reads_all}
+    dataset = SessionDataset(clicks, buys, options=config.read, **options)
     log, chosen = dataset.click_log, np.zeros(dataset.len(), bool)
     chosen[dataset.positions] = True
     examples, check = examples_of(log, chosen), DataCheck()
@@ -36,17 +49,30 @@ def read_sessions(config: SessionConfig, data: str | None, clicks: Any, buys: An
     check.count("sessions left out by min_clicks or sample", covered.sum() - len(dataset))
     check.notes |= {"sessions": len(dataset), "sessions that buy": int((examples.labels > 0).sum())}
     given = parts_named(log.ids["split"], log.fields["split"]) if "split" in log.fields else None
+    sources = {
+        role: table for role, table in {"item": items, "user": users}.items() if table is not None
+    }
+    if sources and not config.reads_all:
+        raise InputError("items and users need inputs=all, and the default model.")
+    tables = {
+        role: read_attributes(table, role, config.read, check) for role, table in sources.items()
+    }
     return replace(
         examples,
-        data=dataset,
+        data=Shop(dataset, tables),
         check=log.check | check,
-        fingerprints=lambda: dataset.fingerprints,
+        fingerprints=lambda: (
+            dataset.fingerprints
+            | {f"{role}s": fingerprint(table) for role, table in sources.items()}
+        ),
         given=given,
     )
 
 
 def files_named(data: str) -> tuple[Any, Any]:
     """The files of the clicks and of the buys that `--data` stands for."""
+    if data == "demo-events":
+        return demo_events()[0], None
     return demo_shop() if data == "demo" else log_files(None if data == "yoochoose" else data)
 
 

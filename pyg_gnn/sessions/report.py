@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from pyg_gnn.report.charts import Line, line_chart
-from pyg_gnn.report.curves import Ranking, precision_recall, rank, reference, roc
-from pyg_gnn.report.page import Markup, card, grid, note
+from pyg_gnn.report.charts import Line, bar, line_chart
+from pyg_gnn.report.curves import Ranking, precision_recall, rank, reference, roc, threshold_table
+from pyg_gnn.report.page import Markup, card, grid, note, table
 
 CALIBRATION_BINS = 10
+MAX_INPUTS = 30
+
+Labelled = tuple[np.ndarray, np.ndarray]  # labels and scores
 
 
 def describe(
@@ -34,7 +37,46 @@ def describe(
             f"{reached} the prefixes that lead to a purchase."
         )
     curves = (curve(ranking, "Buying", unit) for curve in (roc, precision_recall))
-    return lead, [grid(_gains(ranking, unit), _calibration(ranking, unit), *curves)]
+    caption = f"Flagging the {unit} at or above a score reaches this share of those that buy."
+    charts = grid(_gains(ranking, unit), _calibration(ranking, unit), *curves)
+    return lead, [charts, threshold_table(ranking, caption)]
+
+
+def decision(
+    chosen_on: str, known: Labelled, shown: Labelled, *, cost: float, margin: float
+) -> Markup:
+    """The threshold that earns most on the `known` examples, and how it does on the `shown`."""
+    ranking = rank(known[0] > 0, known[1])
+    threshold = ranking.thresholds[np.argmax(margin * ranking.hits - cost * ranking.flagged)]
+    bought, flagged = shown[0] > 0, shown[1] >= threshold
+    hits = (bought & flagged).sum()
+    gain = margin * hits / len(bought) - cost * flagged.mean()
+    rows = {
+        "Flag at or above": f"{threshold:.4g}" if np.isfinite(threshold) else "none pays",
+        "Flagged": f"{flagged.mean():.2%}",
+        "Precision": hits / max(flagged.sum(), 1),
+        "Recall": hits / max(bought.sum(), 1),
+        "Gain on 1,000 scores": f"{1000 * gain:,.1f}",
+        "The same if all are flagged": f"{1000 * (margin * bought.mean() - cost):,.1f}",
+    }
+    return card(
+        "The best threshold",
+        table(rows.items()),
+        caption=f"Chosen on the {chosen_on} sessions, where a flag costs {cost:g} and earns "
+        f"{margin:g} if the session buys. Give your own with --set cost=N --set margin=N.",
+    )
+
+
+def what_matters(lost: dict[str, float]) -> Markup:
+    names = sorted(lost, key=lambda name: -np.nan_to_num(lost[name]))[:MAX_INPUTS]
+    most = max(np.nan_to_num(lost[names[0]]), 1e-9)
+    rows = ((n, bar(0, max(np.nan_to_num(lost[n]), 0) / most, f"{lost[n]:.4f}")) for n in names)
+    return card(
+        "Which inputs matter",
+        table(rows, header=["Input", "AUC lost"]),
+        caption="Each input was shuffled among a sample of the sessions. Inputs that say the same "
+        "may each seem to matter little.",
+    )
 
 
 def _gains(ranking: Ranking, unit: str) -> Markup:

@@ -14,8 +14,12 @@ from pyg_gnn.storage.files import Source
 TASK = runs.Task(
     name="sessions",
     config=SessionConfig,
-    inputs=("data", "clicks", "buys"),
-    named_data={"demo": "a generated demo shop", "yoochoose": "yoochoose"},
+    inputs=("data", "clicks", "buys", "items", "users"),
+    named_data={
+        "demo": "a generated demo shop",
+        "demo-events": "a generated demo shop with carts and users",
+        "yoochoose": "yoochoose",
+    },
     read=read_sessions,
     prepare=PreparedSessions,
     model=SessionModel,
@@ -28,9 +32,10 @@ def train(clicks: Source | None = None, buys: Source | None = None, **options: A
     """Train on a shop's log; with none named, on a generated shop.
 
     Args:
-        clicks, buys: DataFrames, files, folders, patterns, or lists of those. Or
-            `data=`: "demo", "yoochoose" or a folder.
-        options: `config`, `out`, `resume`, `overwrite`, and the fields of `SessionConfig`.
+        clicks, buys: DataFrames, files, folders, patterns, or lists of those or of dicts. Or
+            `data=`: "demo", "demo-events", "yoochoose" or a folder.
+        options: the tables `items` and `users`; `config`, `out`, `resume`, `overwrite`; and
+            the fields of `SessionConfig`.
     """
     return runs.train(TASK, clicks=clicks, buys=buys, **options)
 

@@ -1,7 +1,7 @@
 """Which files a source of rows stands for: a path, a folder, a pattern, or several of those."""
 
 import glob
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,7 +10,7 @@ import pandas as pd
 from pyg_gnn.errors import InputError
 
 Part: TypeAlias = str | Path | pd.DataFrame
-Source: TypeAlias = Part | Sequence[Part]
+Source: TypeAlias = Part | Sequence[Part] | Sequence[Mapping[str, Any]]
 
 # Folders of exports also hold these: READMEs, Spark's markers and checksums, lock files.
 _NO_DATA = ("[._]*", "~$*", "README*", "readme*", "*.md", "*.crc", "manifest*")
@@ -19,6 +19,8 @@ _NO_DATA = ("[._]*", "~$*", "README*", "readme*", "*.md", "*.crc", "manifest*")
 def parts_of(source: Source) -> list[Any]:
     """The paths and DataFrames in `source`, with each pattern replaced by its matches."""
     if isinstance(source, list | tuple):
+        if source and isinstance(source[0], Mapping):  # Objects keep long ids whole beside a None.
+            return [pd.DataFrame(list(source), dtype=object)]
         return [part for member in source for part in parts_of(member)]
     if not isinstance(source, str | Path):
         return [source]

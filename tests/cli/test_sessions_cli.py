@@ -32,7 +32,7 @@ def test_every_command_on_a_users_own_files(run, shop, tmp_path):
     assert (code, "sessions scored: 3,000" in printed) == (0, True)
     assert (tmp_path / "i.csv").read_text().startswith("session_id,item_id,score\n")
     assert run("sessions predict r --clicks c.csv --out s.csv")[0] == 1
-    assert "recsys_share" in run("sessions evaluate r --clicks c.csv --buys b.csv")[1]
+    assert "item_auc" in run("sessions evaluate r --clicks c.csv --buys b.csv")[1]
     assert "Wrote session-7.html" in run("sessions explain r --clicks c.csv --session 7")[1]
 
 

@@ -96,10 +96,10 @@ def test_a_file_that_is_replaced_as_it_is_read_spoils_no_cache_entry(saved, monk
     text = "session,item\n" + "".join(f"{i},5\n" for i in range(500))
     path, untouched, replacements = saved(text), saved(text, "copy.csv"), ["session,item\n1,5\n"]
 
-    def replace_then_read(*args):
+    def replace_then_read(*args, **options):
         if replacements:
             path.write_text(replacements.pop())
-        return read_events(*args)
+        return read_events(*args, **options)
 
     monkeypatch.setattr(session_dataset, "read_events", replace_then_read)
     assert (len(SessionDataset(path)), len(SessionDataset(untouched))) == (1, 500)

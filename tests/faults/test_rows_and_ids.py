@@ -209,8 +209,8 @@ def test_matrix_market_edges(first, tmp_path):
 
 
 def test_all_unknown_events_are_named_at_once(saved, tiny_chunks):
-    clicks = saved("session,item,event\n" + "1,5,view\n" * 9 + "1,5,follow\n" * 2 + "1,,comment\n")
-    with pytest.raises(InputError, match=r"row 11.*'follow' \(2\), 'comment' \(1\), 'paid' \(1\)"):
+    clicks = saved("session,item,event\n" + "1,5,view\n" * 9 + "1,5,zoom\n" * 2 + "1,,login\n")
+    with pytest.raises(InputError, match=r"row 11.*'zoom' \(2\), 'login' \(1\), 'paid' \(1\)"):
         read_events(clicks, saved("session,event\n1,paid\n", "buys.csv"))
 
 

@@ -1,12 +1,13 @@
 """Which column of a table of clicks or buys is which, and what its event names and labels mean."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
 
 from pyg_gnn.data.clicks.schema import column_fields
 from pyg_gnn.data.splits import holds_split
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.options import ReadOptions
+from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.roles import (
     NO_COLUMN,
     describe_columns,
@@ -20,12 +21,14 @@ from pyg_gnn.io.table import Table, quote
 from pyg_gnn.io.times import DATE, looks_like_dates, looks_like_times, on_same_day
 
 _ROLES = {
-    "session": "session_id session user_session session_key sess_id sid visit_id visit",
+    "session": "session_id session user_session session_key sess_id sid visit_id visit "
+    "ga_session_id",
+    "user": "user_id userid user visitor_id visitor user_pseudo_id customer_id client_id uid",
     "item": "item_id product_id item product sku article_id sku_id item_sku product_sku "
-    "product_code item_code article aid asin",
+    "product_code item_code article aid asin items_item_id",
     "time": "timestamp event_time event_timestamp datetime ts time timestamp_ms ts_ms time_ms "
-    "timestamp_utc time_utc unix_time epoch click_time clicked_at buy_time purchase_time "
-    "purchased_at order_time occurred_at created_at event_date date",
+    "timestamp_utc time_utc unix_time epoch click_time action_time clicked_at buy_time "
+    "purchase_time purchased_at order_time occurred_at created_at event_date date",
     "date": "event_date date day",
     "elapsed": "timeframe elapsed_ms offset_ms time_offset_ms",
     "step": "step hit_number event_index event_number sequence_number sequence seq click_order",
@@ -36,6 +39,7 @@ _ROLES = {
 }
 SIGNS_OF_BUYS = {"price": "price", "quantity": "quantity qty"}  # sought, but not read
 BUY_ROLES = ("buy_session", "buy_item", "buy_time")  # where the buys differ from the clicks
+VISIT_GAP = 30.0  # minutes
 KEY_PART = "session part "  # and a number: the roles of a compound key's further columns
 
 CLICK, PURCHASE, IGNORED, UNKNOWN = range(4)
@@ -44,10 +48,11 @@ USUAL_EVENTS = {
     "product_click item_view item_click view_item view_product select_item detail",
     PURCHASE: "purchase purchases purchased buy buys bought order orders ordered transaction "
     "order_completed order_placed sale",
-    # Steps of buying are no clicks: a model that saw them would be told the answer.
+    # These are no clicks. A model that reads every event takes them as inputs all the same.
     IGNORED: "cart carts add_to_cart add_cart cart_add add remove_from_cart remove view_cart "
     "checkout begin_checkout add_payment_info add_shipping_info refund add_to_wishlist wishlist "
-    "fav favorite search impression view_item_list session_start first_visit scroll",
+    "fav favorite follow comment user_engagement "
+    "search impression view_item_list session_start first_visit scroll",
 }
 _MEANINGS = {simplify(n): kind for kind, names in USUAL_EVENTS.items() for n in names.split()}
 # These show a column of events under any name. Others, such as `search` or `sale`, may be pages.
@@ -83,19 +88,54 @@ def event_meaning(name: str, options: ReadOptions) -> int | None:
 
 def click_columns(table: Table, options: ReadOptions, *, labelled: bool) -> dict[str, int]:
     """`labelled` says that a table of buys comes with it."""
-    found = _named_columns(table, options, optional=("label", "event", "split"))
+    found = _named_columns(table, options, optional=("label", "event", "split", "user"))
     if not table.has_header:
         if not {"session", "item"} <= found.keys():
             _refuse_unnamed_extras(table, options)
         _place(table, found, options, ["session", "item", "category"])
     _go_by_values(table, found, options)
     require(table, found, _ROLES, "session", "item")
+    keys = [c for role, c in found.items() if role == "session" or role.startswith(KEY_PART)]
+    if "user" not in options.columns and (len(keys) > 1 or options.session_gap):
+        is_user = name_counter({"user": _ROLES["user"]}, DEFAULT_OPTIONS)
+        found.update(zip(["user"], (c for c in keys if is_user([table.columns[c]])), strict=False))
     if labelled:
         found.pop("label", None)
     if "time" not in found and options.columns.get("time") is None:
         for column in _unclaimed_times(table, found):
             raise _ask_for_time(table, column, "time", "go by the order of the rows")
     return found
+
+
+def with_session_key(table: Table, options: ReadOptions, *, by_values: bool) -> ReadOptions:
+    """A visitor's id alone is cut into sessions. It joins session ids that recur among users."""
+    if "session" in options.columns or not table.has_header:
+        return options
+    keys = {role: _ROLES[role] for role in ("session", "user")}
+    found = find_columns(table, keys, options, optional=["user"])
+    if "user" not in found:
+        return options
+    names, others = [simplify(name) for name in table.columns], options.columns.copy()
+    user = table.columns[found["user"]]
+    if "session" not in found:
+        others.pop("user", None)
+        gap = VISIT_GAP if options.session_gap is None else options.session_gap
+        return options.replace(columns=others | {"session": user}, session_gap=gap)
+    session = table.columns[found["session"]]
+    if simplify(session) == "gasessionid":  # It is the second at which a device's session began.
+        user = table.columns[names.index("userpseudoid")] if "userpseudoid" in names else user
+    elif not (by_values and _recur(table.sample(found["session"]), table.sample(found["user"]))):
+        return options
+    others.pop("user", None)
+    return options.replace(columns=others | {"session": f"{user}+{session}"})
+
+
+def _recur(sessions: list[str], users: list[str]) -> bool:
+    """Whether sessions are numbered for each user. A login gives a session two users at most."""
+    if len(sessions) != len(users):
+        return False
+    owners = Counter(session for session, _ in set(zip(sessions, users, strict=True)))
+    return sum(count for count in owners.values() if count > 2) > max(owners.total() / 2, 10)
 
 
 def ask_for_finer_times(table: Table, found: dict[str, int], options: ReadOptions) -> None:

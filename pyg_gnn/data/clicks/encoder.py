@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
+from pyg_gnn.data.clicks.input_encoder import InputEncoder, InputLookups
 from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.clicks.schema import FIELDS, batch_names
 from pyg_gnn.data.features.columns import Columns
@@ -15,9 +16,10 @@ from pyg_gnn.data.features.encoder import FeatureEncoder
 from pyg_gnn.io.ids import NO_IDS
 from pyg_gnn.storage.tensors import Tensors, pack_text, unpack_text
 
-Lookups = dict[
-    str, np.ndarray
-]  # for each id field, the model's row for each code in a log's graphs
+
+class Lookups(NamedTuple):
+    ids: dict[str, np.ndarray]  # for each id field, the model's row for each code in a log's graphs
+    inputs: InputLookups
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,12 @@ class SessionEncoder:
 
     vocabularies: dict[str, IdVocabulary]
     scalers: dict[str, FeatureEncoder]
+    inputs: InputEncoder  # for all else that the log tells
 
     @classmethod
-    def fit(cls, log: ClickLog, training_values: Callable[[str], np.ndarray]) -> Self:
+    def fit(
+        cls, log: ClickLog, training_values: Callable[[str], np.ndarray], inputs: InputEncoder
+    ) -> Self:
         """`training_values` gives those of a field in the graphs of the training sessions."""
         vocabularies, scalers = {}, {}
         for name, shown in batch_names().items():
@@ -66,20 +71,21 @@ class SessionEncoder:
             elif FIELDS[name].kind == "number" and name in log.fields:
                 values = training_values(shown)
                 scalers[name] = FeatureEncoder.fit(_alone(values), np.arange(len(values)))
-        return cls(vocabularies, scalers)
+        return cls(vocabularies, scalers, inputs)
 
     def lookups(self, log: ClickLog) -> Lookups:
-        return {
+        ids = {
             name: np.array([0] * _first_code(name) + known.rows(log.ids.get(name, NO_IDS)), "i4")
             for name, known in self.vocabularies.items()
         }
+        return Lookups(ids, self.inputs.lookups(log))
 
-    def encode(self, graphs: Mapping[str, np.ndarray], lookups: Lookups) -> dict[str, np.ndarray]:
-        """The id and number fields of `graphs`. Unknown items share a row, but stay two nodes."""
-        encoded = {}
+    def encode(self, graphs: Mapping[str, np.ndarray], lookups: Lookups) -> dict[str, Any]:
+        """The fields that change, or go as None. Unknown items share a row, but stay two nodes."""
+        encoded = self.inputs.encode(graphs, lookups.inputs)
         for name, shown in batch_names().items():
-            if name in lookups:
-                encoded[shown] = lookups[name][graphs[shown]]
+            if name in lookups.ids:
+                encoded[shown] = lookups.ids[name][graphs[shown]]
             elif name in self.scalers:
                 encoded[shown] = np.asarray(self.scalers[name].encode(_alone(graphs[shown])))[:, 0]
             elif FIELDS[name].kind:  # Training did not have this column.
@@ -89,7 +95,7 @@ class SessionEncoder:
     def pack(self) -> Tensors:
         parts = [pack_text(name, known.ids) for name, known in self.vocabularies.items()]
         parts += [scaler.pack(name) for name, scaler in self.scalers.items()]
-        return {key: tensor for part in parts for key, tensor in part.items()}
+        return self.inputs.pack() | {key: tensor for part in parts for key, tensor in part.items()}
 
     @classmethod
     def unpack(cls, tensors: Tensors) -> Self:
@@ -97,6 +103,7 @@ class SessionEncoder:
         return cls(
             {n: IdVocabulary(unpack_text(n, tensors)) for n in kinds if kinds[n] == "id"},
             {n: FeatureEncoder.unpack(n, tensors) for n in kinds if kinds[n] == "number"},
+            InputEncoder.unpack(tensors),
         )
 
 

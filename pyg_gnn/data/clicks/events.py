@@ -18,6 +18,7 @@ from pyg_gnn.data.clicks.columns import (
     UNKNOWN,
     event_meaning,
 )
+from pyg_gnn.data.clicks.inputs import Inputs
 from pyg_gnn.data.clicks.schema import column_fields
 from pyg_gnn.data.features.parsing import required_numbers
 from pyg_gnn.errors import InputError
@@ -35,7 +36,7 @@ from pyg_gnn.io.table import TEXT, Cells, Table, is_text, mask, quote
 from pyg_gnn.io.times import INVALID, TimeColumn
 
 UNKNOWN_LABEL = "is not a label. Write 1 or 0, or pass --column label=none to leave the column out."
-_MOST_NAMES = 100  # of unknown events; a column with more holds something else
+MOST_NAMES = 100  # of events; a column with more holds something else
 _PER_ROW = ("session", "item", "time", "elapsed", "step", "label", "position")
 
 
@@ -93,12 +94,12 @@ class UnknownEvents:
         name = quote(cells.table.columns[cells.column])
         self.first_place = self.first_place or f"{cells.table.place(cells.rows[0])}, column {name}"
         self.counts.update(_counts(cells))
-        if len(self.counts) > _MOST_NAMES:
+        if len(self.counts) > MOST_NAMES:
             self.refuse()
 
     def refuse(self) -> None:
         if self.counts:
-            common = self.counts.most_common(_MOST_NAMES)
+            common = self.counts.most_common(MOST_NAMES)
             names = ", ".join(f"{quote(name)} ({count:,})" for name, count in common)
             raise InputError(
                 f"{self.first_place}: these kinds of event are not known: {names}. Say what each "
@@ -114,12 +115,17 @@ def read_rows(
     options: ReadOptions,
     kinds: tuple[int, ...],
     unknown: UnknownEvents,
+    inputs: Inputs | None = None,
 ) -> list[Events]:
-    """The events of each of `kinds`. Without a column of event types, all are of the first."""
+    """The events of each of `kinds`. Without a column of event types, all are of the first.
+
+    With `inputs`, those events are clicks too, and each click keeps its name and its position.
+    """
+    means = partial(inputs.meaning if inputs else event_meaning, options=options)
     unread = SIGNS_OF_BUYS.keys() - column_fields().keys()
     columns = {role: column for role, column in columns.items() if role not in unread}
     kinds = kinds if "event" in columns else kinds[:1]
-    collectors = {kind: _Collector(columns, kind, options) for kind in kinds}
+    collectors = {kind: _Collector(columns, kind, options, inputs is not None) for kind in kinds}
     distinct, done = list(dict.fromkeys(columns.values())), 0  # a key's part may be the date too
     for chunk in table.chunks(distinct):
         cells = {role: chunk[distinct.index(column)] for role, column in columns.items()}
@@ -128,8 +134,7 @@ def read_rows(
         if "event" not in cells:
             collectors[kinds[0]].add(cells)
             continue
-        events = cells.pop("event")
-        meaning = _translate(events, lambda name: event_meaning(name, options), UNKNOWN)
+        meaning = _translate(events := cells["event"], means, UNKNOWN)
         events.refuse(meaning < 0, "is missing the kind of event. Fill it in, or remove the row.")
         if (meaning == UNKNOWN).any():
             unknown.add(events.where(meaning == UNKNOWN))
@@ -141,22 +146,31 @@ def read_rows(
             for name, count in _counts(events.where(others)).items():
                 table.notes[f"{quote(name)} events left out"] += count
         done += len(meaning)
-    if table.has_header:
+    if table.has_header and inputs is None:
         table.note_unused(columns.values())
     return [collector.finish() for collector in collectors.values()]
 
 
 class _Collector:
-    def __init__(self, columns: dict[str, int], kind: int, options: ReadOptions) -> None:
+    def __init__(
+        self, columns: dict[str, int], kind: int, options: ReadOptions, named: bool
+    ) -> None:
         timing, further = {"time", "date", "elapsed"}, column_fields()
         if kind == IGNORED:  # These only show who was there.
             wanted = {"session", *(timing if options.session_gap else ())}
         else:
-            wanted = {"session", "item", *timing, "step", "label"}
+            wanted = {"session", "item", *timing, "step", "label", "user"}
+            wanted |= {"event"} if named and kind == CLICK else set()
             wanted |= {n for n, f in further.items() if kind == CLICK or f.level == "session"}
         self.roles = columns.keys() & wanted
         self.positions = [np.zeros(0, np.int64)] if "event" in columns else []
-        id_roles = ["session", "item", *(n for n, f in further.items() if f.kind == "id")]
+        id_roles = [
+            "session",
+            "item",
+            "user",
+            "event",
+            *(n for n, f in further.items() if f.kind == "id"),
+        ]
         self._ids = {role: IdColumn() for role in id_roles if role in self.roles}
         self._times = TimeColumn(options) if "time" in self.roles else None
         self._ordered = kind != IGNORED

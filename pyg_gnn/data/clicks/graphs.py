@@ -30,12 +30,39 @@ def build_graphs(log: ClickLog) -> dict[str, np.ndarray]:
             continue
         values = log.column(name)
         if field.level == "node":
-            clicks, values = values, np.full(node_ptr[-1], field.missing, values.dtype)
-            _keep_latest(ptr, node_ptr, node, clicks, field.missing, values)
+            missing = np.float32("nan") if values.dtype.kind == "f" else np.int32(-1)
+            clicks, values = (
+                values,
+                np.full((node_ptr[-1], *values.shape[1:]), missing).astype(
+                    values.dtype, copy=False
+                ),
+            )
+            by_click, by_node = (a if a.ndim > 1 else a[:, None] for a in (clicks, values))
+            _keep_latest(ptr, node_ptr, node, by_click, missing, by_node)
         arrays[shown] = values + 1 if field.kind == "id" and name != "item" else values
     arrays["x"] = arrays["x"][:, None]
     arrays["features"], arrays["context"] = measure(log, node_ptr, node, arrays["category"])
+    if "event" in log.fields:
+        counts = arrays["event_counts"] = np.zeros((node_ptr[-1], len(log.ids["event"])), np.uint8)
+        last = arrays["last_events"] = np.full((len(ptr) - 1, 2), -1, np.int8)
+        _count_events(ptr, node_ptr, node, log.fields["event"], counts, last)
     return arrays
+
+
+@serial
+def _count_events(
+    ptr: np.ndarray,
+    node_ptr: np.ndarray,
+    node: np.ndarray,
+    kind: np.ndarray,
+    counts: np.ndarray,
+    last: np.ndarray,
+) -> None:
+    for s in range(len(ptr) - 1):
+        for c in range(ptr[s], ptr[s + 1]):
+            row = counts[node_ptr[s] + node[c]]
+            row[kind[c]] += row[kind[c]] < 255
+            last[s, 1], last[s, 0] = last[s, 0], kind[c]
 
 
 @serial
@@ -72,5 +99,7 @@ def _keep_latest(
 ) -> None:
     for s in range(len(ptr) - 1):
         for c in range(ptr[s], ptr[s + 1]):
-            if by_click[c] != missing and by_click[c] == by_click[c]:  # NaN differs from itself.
-                by_node[node_ptr[s] + node[c]] = by_click[c]
+            for k in range(by_click.shape[1]):
+                value = by_click[c, k]
+                if value != missing and value == value:  # NaN differs from itself.
+                    by_node[node_ptr[s] + node[c], k] = value

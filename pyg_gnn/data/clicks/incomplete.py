@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_gnn.data.clicks.events import Events
+from pyg_gnn.data.clicks.schema import NO_ITEM
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.io.ids import PLACEHOLDERS, are_among, compact
 from pyg_gnn.io.limits import MAX_LACKING_SHARE
@@ -28,6 +29,7 @@ _DOUBTFUL = {
     "guest",
     str(uuid.UUID(int=0)),
 }
+_MOST_VISITS = 100
 _REMEDIES = {
     "session": "is missing an id, as are {rows}. Fill them in, remove the rows, or name another "
     "column with --column session=NAME.",
@@ -42,7 +44,10 @@ def drop_incomplete_clicks(
     clicks: Events, table: Table, columns: dict[str, int], check: DataCheck
 ) -> list[Events]:
     """Leave those rows out. Returns any that name a session, which may have no other row."""
-    lacking = {"session": _without_session(clicks), "item": _without(clicks.item_ids, clicks.item)}
+    lacking = {
+        "session": _without_session(clicks),
+        "item": without_id(clicks.item_ids, clicks.item),
+    }
     lacking |= {} if clicks.time is None else {"time": clicks.time == INVALID}
     if not any(rows.any() for rows in lacking.values()):
         return []
@@ -63,7 +68,7 @@ def drop_incomplete_buys(
     buys: Events, table: Table, columns: dict[str, int], check: DataCheck
 ) -> None:
     """An order may come without a session, as by phone, or without an item."""
-    lacking = _without(buys.session_ids, buys.session)
+    lacking = without_id(buys.session_ids, buys.session)
     _refuse_many(buys, lacking, 0.5, table, columns, "session")
     if buys.time is not None:  # Leaving out a purchase would turn its session's label round.
         untimed = (
@@ -72,7 +77,7 @@ def drop_incomplete_buys(
         _refuse_many(buys, untimed, 0, table, columns, "time")
     meaning = "If they were made on the site, their sessions count as not buying."
     check.count("buys without a session left out", lacking.sum(), of=len(buys), meaning=meaning)
-    items = np.where(_without(buys.item_ids, buys.item), np.int32(-1), buys.item)
+    items = np.where(without_id(buys.item_ids, buys.item), np.int32(-1), buys.item)
     buys.item_ids, buys.item = compact(buys.item_ids, items)
     buys.drop(lacking)
 
@@ -82,17 +87,34 @@ def drop_sessionless(events: Events, options: ReadOptions) -> None:
     if not options.session_gap:
         events.time = events.elapsed = None
     untimed = False if events.time is None else events.time == INVALID
-    events.drop(_without(events.session_ids, events.session) | untimed)
+    events.drop(without_id(events.session_ids, events.session) | untimed)
 
 
-def _without(ids: pa.LargeStringArray, codes: np.ndarray) -> np.ndarray:
+def without_id(ids: pa.LargeStringArray, codes: np.ndarray) -> np.ndarray:
     """The rows that are empty, or hold what exports write for "nothing"."""
     placeholders = are_among(ids, PLACEHOLDERS)
     return np.append(placeholders, True)[codes] if placeholders.any() else codes < 0
 
 
+def without_visitor(ids: pa.LargeStringArray, codes: np.ndarray, session: np.ndarray) -> np.ndarray:
+    """The rows without a user. A `guest`, or a `0` with very many sessions, is no one."""
+    lacking, doubtful = without_id(ids, codes), np.flatnonzero(are_among(ids, _DOUBTFUL))
+    for code in doubtful:
+        rows = codes == code
+        if ids[code].as_py() != "0" or len(np.unique(session[rows])) > _MOST_VISITS:
+            lacking |= rows
+    return lacking
+
+
+def put_on_no_item(clicks: Events) -> None:
+    """Events without an item, such as searches, share a node of their own."""
+    if (lacking := without_id(clicks.item_ids, clicks.item)).any():
+        ids = pa.concat_arrays([pa.array([NO_ITEM], clicks.item_ids.type), clicks.item_ids])
+        clicks.item_ids, clicks.item = compact(ids, np.where(lacking, np.int32(0), clicks.item + 1))
+
+
 def _without_session(clicks: Events) -> np.ndarray:
-    ids, lacking = clicks.session_ids, _without(clicks.session_ids, clicks.session)
+    ids, lacking = clicks.session_ids, without_id(clicks.session_ids, clicks.session)
     if len(ids) < 20 or not len(doubtful := np.flatnonzero(are_among(ids, _DOUBTFUL))):
         return lacking
     sizes = np.bincount(clicks.session[~lacking], minlength=len(ids))

@@ -1,19 +1,25 @@
-"""A shop's log as flat arrays. S is the number of sessions and C the number of clicks."""
+"""A shop's log as flat arrays. S is the number of sessions and C the number of clicks.
+
+Where a model takes every kind of event as an input, each of those counts as a click.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import torch
 
-from pyg_gnn.data.clicks.schema import FIELDS
+from pyg_gnn.data.clicks.history import Past
+from pyg_gnn.data.clicks.schema import FIELDS, NO_ITEM
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.ops.spans import join_ranges
 from pyg_gnn.progress import progress
 from pyg_gnn.storage.tensors import Meta, Tensors, pack_text, unpack_text
+
+_DESCRIPTION = ("session_type", "item_type", "number_names", "text_names", "inferred")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +38,17 @@ class ClickLog:
     check: DataCheck
     session_type: str | None = None  # these two are for `as_given`
     item_type: str | None = None
+    number_names: list[str] = field(default_factory=list)
+    text_names: list[str] = field(default_factory=list)
+    inferred: dict[str, Any] = field(
+        default_factory=dict
+    )  # settings of `read` that the rows showed
+    past: Past | None = None  # all that its users did, purchases and later events too
+
+    @property
+    def has_itemless_events(self) -> bool:
+        """If so, they have the item zero."""
+        return len(self.item_ids) > 0 and self.item_ids[0].as_py() == NO_ITEM
 
     @property
     def item(self) -> np.ndarray:
@@ -85,7 +102,8 @@ class ClickLog:
         for name, ids in texts.items():
             tensors |= pack_text(f"ids.{name}", ids)
         meta = {"fields": list(self.fields), "ids": list(self.ids), "check": vars(self.check)}
-        return tensors, meta | {"session_type": self.session_type, "item_type": self.item_type}
+        tensors |= self.past.pack() if self.past else {}
+        return tensors, meta | {name: getattr(self, name) for name in _DESCRIPTION}
 
     @classmethod
     def unpack(cls, tensors: Tensors, meta: Meta) -> Self:
@@ -96,6 +114,6 @@ class ClickLog:
             fields={name: tensors[f"log.{name}"].numpy() for name in meta["fields"]},
             ids={name: unpack_text(f"ids.{name}", tensors) for name in meta["ids"]},
             check=DataCheck(**meta["check"]),
-            session_type=meta["session_type"],
-            item_type=meta["item_type"],
+            past=Past.unpack(tensors),
+            **{name: meta[name] for name in _DESCRIPTION},
         )

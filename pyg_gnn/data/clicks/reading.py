@@ -1,6 +1,8 @@
 """Tables of clicks and buys to a `ClickLog`."""
 
+from collections import Counter
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,16 +15,21 @@ from pyg_gnn.data.clicks.columns import (
     CLICK,
     IGNORED,
     PURCHASE,
+    VISIT_GAP,
     ask_for_finer_times,
     buy_columns,
     click_columns,
+    event_meaning,
     is_guessed,
     options_for_buys,
     roles,
+    with_session_key,
 )
-from pyg_gnn.data.clicks.events import Events, UnknownEvents, read_rows
+from pyg_gnn.data.clicks.events import MOST_NAMES, Events, UnknownEvents, read_rows
+from pyg_gnn.data.clicks.inputs import Inputs, OtherColumns, by_click, read_columns
 from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.clicks.schema import FIELDS
+from pyg_gnn.data.clicks.users import find_users
 from pyg_gnn.data.splits import check_unused_split
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
@@ -41,16 +48,37 @@ def read_events(
     options: ReadOptions = DEFAULT_OPTIONS,
     *,
     scoring: bool = False,
+    inputs: Inputs | None = None,
 ) -> ClickLog:
     """Read a shop's log.
 
     Purchases come from `buys` if it is given, else from the purchase events among `clicks`, else
     from a label column there. A log with none of these has no field `bought`. One that is read for
-    `scoring` need have no clicks, and its purchases need not cover it.
+    `scoring` need have no clicks, and its purchases need not cover it. Without `inputs`, it holds
+    only the clicks on items, with their times and the schema's columns.
     """
-    options.require_known(("clicks", "buys"), [*roles(), *BUY_ROLES])
+    options.require_known(("clicks", "buys", "items", "users"), [*roles(), *BUY_ROLES])
     table = open_table(clicks, "clicks", roles(), options)
+    training = inputs is not None and inputs.events is None
+    keyed = with_session_key(table, options, by_values=training)
+    key = keyed.columns.get("session", "") if keyed is not options else ""
+    try:
+        log = _read(table, buys, keyed, scoring, inputs)
+    except sessions.LongPausesError:
+        if not {"session", "aid", "ts", "type"} <= set(table.columns):
+            raise
+        # What OTTO calls a session is all that a visitor did in some weeks.
+        log = _read(table, buys, keyed.replace(session_gap=VISIT_GAP), scoring, inputs)
+        return replace(log, inferred={"session_gap": VISIT_GAP})
+    return replace(log, inferred={"columns": {"session": key}}) if "+" in key else log
+
+
+def _read(
+    table: Table, buys: Source | None, options: ReadOptions, scoring: bool, inputs: Inputs | None
+) -> ClickLog:
     columns = click_columns(table, options, labelled=buys is not None)
+    if not (inputs and inputs.users):
+        columns.pop("user", None)
     if not (scoring or options.rounded_times):  # A trained model goes on with what it had.
         ask_for_finer_times(table, columns, options)
     buy_table, columns_of_buys, unknown = table, columns, UnknownEvents()
@@ -59,7 +87,9 @@ def read_events(
         columns_of_buys = buy_columns(buy_table, buy_options)
         _refuse_swapped(table, columns, buy_table, columns_of_buys)
     # `others` are the purchases and the ignored events, if the table has several kinds.
-    clicked, *others = read_rows(table, columns, options, (CLICK, PURCHASE, IGNORED), unknown)
+    clicked, *others = read_rows(
+        table, columns, options, (CLICK, PURCHASE, IGNORED), unknown, inputs
+    )
     table.require_rows()
     check, bought = (
         table.check("clicks", columns) | check_unused_split(table, columns, options),
@@ -79,6 +109,12 @@ def read_events(
         bought.label = None
         check.count("clicks: purchase events", len(bought))
     unknown.refuse()
+    features = None
+    if inputs:
+        features = read_columns(table, columns, options, inputs, check)
+        _name_events(clicked, bought, table, options, inputs, check)
+    if features and clicked.position is None:
+        clicked.position = np.arange(len(clicked))
 
     others += incomplete.drop_incomplete_clicks(clicked, table, columns, check)
     if not len(clicked) and not scoring:
@@ -99,7 +135,19 @@ def read_events(
         _refuse_item_lists(clicked, table)
         fields = {"item": clicked.item} | ({} if clicked.time is None else {"time": clicked.time})
         fields |= _further_fields(clicked, table)
-        ids = clicked.ids | {"item": clicked.item_ids}
+        ids, more, past = (
+            clicked.ids | {"item": clicked.item_ids},
+            OtherColumns({}, {}, [], []),
+            None,
+        )
+        if features and clicked.position is not None:
+            more, features = by_click(features, clicked.position, clicked.time, check), None
+            fields, ids = fields | more.fields, ids | more.ids
+        if inputs and "user" in clicked.fields:
+            of_users, ids["user"], past = find_users(
+                clicked, ptr, bought, inputs.past, options, check
+            )
+            fields |= of_users
         if bought is not None:
             labelled = bought.label is not None and not bought.label.all()
             if labelled:  # Such a table lists all sessions, so its other columns say no more.
@@ -132,13 +180,57 @@ def read_events(
         check=check,
         session_type=common_type(*id_types),
         item_type=clicked.integer_types["item"],
+        number_names=more.number_names,
+        text_names=more.text_names,
+        past=past,
     )
+
+
+def _name_events(
+    clicks: Events,
+    buys: Events | None,
+    table: Table,
+    options: ReadOptions,
+    inputs: Inputs,
+    check: DataCheck,
+) -> None:
+    """Say which kinds of event are inputs, and give those without an item their node."""
+    if "event" not in clicks.fields:
+        return
+    names = clicks.ids["event"].to_pylist()
+    counts = np.bincount(clicks.fields["event"], minlength=len(names))
+    listed = {
+        names[k]: f"{quote(names[k], 30)} ({counts[k]:,})" for k in np.argsort(-counts)[:MOST_NAMES]
+    }
+    check.notes["clicks: events that are inputs"] = ", ".join(listed.values())
+    own = [text for name, text in listed.items() if event_meaning(name, options) is None]
+    if len(names) > MOST_NAMES or (
+        inputs.events is None and own and buys is not None and not len(buys)
+    ):
+        UnknownEvents(
+            Counter(
+                {
+                    n: c
+                    for n, c in zip(names, counts, strict=True)
+                    if event_meaning(n, options) is None
+                }
+            ),
+            table.name,
+        ).refuse()
+    if own and inputs.events is None:
+        check.attention.append(
+            f"These events are taken as inputs: {', '.join(own)}. If one is a purchase, or follows "
+            "one, say so with --set read.purchase_events=NAME or read.ignored_events=NAME."
+        )
+    if inputs.events is None or inputs.events:
+        incomplete.put_on_no_item(clicks)
+    clicks.fields["event"] = clicks.fields["event"].astype(np.int8)
 
 
 def _further_fields(events: Events, table: Table) -> dict[str, np.ndarray]:
     """The schema's further columns, each with a value for every row or for every session."""
-    fields = dict(events.fields)
-    for name, values in events.fields.items():
+    fields = {name: values for name, values in events.fields.items() if name != "user"}
+    for name, values in list(fields.items()):
         if (field := FIELDS[name]).level == "session":
             filled = (values != field.missing) & (values == values)  # NaN differs from itself.
             session, values = events.session[filled], values[filled]

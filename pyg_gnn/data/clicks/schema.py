@@ -1,6 +1,7 @@
 """Every field of a session. This table drives reading, caching, slicing, encoding and collating.
 
-To give the model another column of the log, add a line here and read it from the batch:
+A log's other columns reach the default model by themselves, as `numbers` and `texts`. To give a
+column a role and a name of its own, add a line here and read it from the batch:
 
     "price": Field("node", "number", usual_names="price unit_price"),  # batch.price
 """
@@ -47,6 +48,17 @@ FIELDS = {
         "node", "id", "category category_id item_category product_category category_code cat"
     ),
     "split": Field("session", "id", SPLIT_COLUMNS, in_batch=False),
+    # All else that a log tells: see inputs.py. The encoder turns these into further columns of
+    # `features` and `context`, and into `tokens`.
+    "event": Field("event", in_batch=False),  # its kind: a position in `ids["event"]`
+    "user": Field("session"),  # a position in `ids["user"]`, or -1
+    "numbers": Field("node"),  # a column for each of the log's `number_names`
+    "texts": Field("node"),  # for each of its `text_names`, a position in `ids["text.NAME"]`
+    "history": Field("session"),  # see history.py
+    "familiarity": Field("node"),
+    "event_counts": Field("node"),  # a column for each kind
+    "last_events": Field("session"),  # the kinds of the last two, or -1
+    "tokens": Field("node"),
     # What the buys tell. Each is absent from a log in which nothing tells it.
     "bought": Field("session", in_batch="y"),
     "item_bought": Field("node", in_batch="bought"),
@@ -61,6 +73,7 @@ FIELDS = {
     # Drawn for training: see item_rates.py.
     "fold": Field("session"),
 }
+NO_ITEM = ""  # the id of the node on which a session's events without an item fall
 NEVER = np.iinfo(np.int64).max
 
 

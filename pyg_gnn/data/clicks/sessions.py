@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_gnn.data.clicks.events import Events
+from pyg_gnn.data.clicks.ordering import sort_order
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import compact, positions
@@ -26,6 +27,10 @@ from pyg_gnn.io.times import (
 IDLE_MS = 4 * HOUR_MS  # no visit pauses this long
 MAX_IDLE_SHARE = 0.2  # of the sessions with several clicks
 _DOUBLED_BY_CHANCE = 0.05  # at most this share of sessions has each click twice within a minute
+
+
+class LongPausesError(InputError):
+    """The session ids seem to be reused, or to be those of visitors."""
 
 
 def add_elapsed(tables: list[Events]) -> None:
@@ -51,7 +56,7 @@ def cut_at_gaps(tables: list[Events], minutes: float) -> None:
     owner, time = np.concatenate(codes), np.concatenate(times)
     if not len(owner):
         return
-    order = _sort_order(owner, time, len(ids))
+    order = sort_order(owner, time, len(ids))
     owner, time = owner[order], time[order]
     begins = np.append(True, (np.diff(owner) > 0) | (np.diff(time) > minutes * MINUTE_MS))
     started = pc.replace_substring(pa.array(time[begins], pa.timestamp("ms")).cast(TEXT), " ", "T")
@@ -76,8 +81,8 @@ def group_by_session(
         )
     if len(clicks):
         if clicks.step is not None:
-            clicks.take(_sort_order(clicks.session, clicks.step, len(sizes)))
-        clicks.take(_sort_order(clicks.session, clicks.time, len(sizes)))
+            clicks.take(sort_order(clicks.session, clicks.step, len(sizes)))
+        clicks.take(sort_order(clicks.session, clicks.time, len(sizes)))
     if len(clicks) > len(sizes):  # Some session has several rows.
         follows = clicks.session[1:] == clicks.session[:-1]
         if clicks.time is not None and options.session_gap is None:
@@ -98,28 +103,10 @@ def _shared_codes(tables: list[Events]) -> tuple[pa.LargeStringArray, list[np.nd
     return ids, [positions(events.session_ids, ids)[events.session] for events in tables]
 
 
-def _sort_order(session: np.ndarray, time: np.ndarray | None, sessions: int) -> np.ndarray:
-    """`np.lexsort((time, session))`, several times faster."""
-    bits = len(session).bit_length()
-    order = session.astype(np.int64) << bits  # Sorting values is far faster than an argsort.
-    order |= np.arange(len(session))
-    order.sort()
-    key = order >> bits
-    order &= (1 << bits) - 1
-    if time is None:
-        return order
-    span = int(time.max()) - int(time.min()) + 1
-    if span * sessions >= 2**62:
-        return order[np.lexsort((time[order], key))]
-    key *= span
-    key += time.take(order)
-    return order.take(key.argsort(kind="stable"))  # quick, as rows move only within their session
-
-
 def _repeats(
     clicks: Events, follows: np.ndarray, table: Table, options: ReadOptions
 ) -> np.ndarray | None:
-    """The rows with an earlier one's session, item, time and step. None if there are none.
+    """The rows with an earlier one's session, item, kind, time and step. None if there are none.
 
     `follows` [N - 1] says whether each row but the first is in the session of the row before.
     """
@@ -135,6 +122,8 @@ def _repeats(
     rows = np.flatnonzero(np.append(tied, False) | np.append(False, tied))
     moment = np.cumsum(~np.append(False, tied)[rows])  # numbers the runs of tied rows
     click = moment * len(clicks.item_ids) + clicks.item[rows]
+    if "event" in clicks.fields:
+        click = click * len(clicks.ids["event"]) + clicks.fields["event"][rows]
     order = np.argsort(click, kind="stable")
     rows, click = rows[order], click[order]
     copy = np.arange(len(rows)) - click.searchsorted(click)  # 0 for the first of its kind
@@ -188,7 +177,7 @@ def _refuse_reused_ids(
         "If sessions are that long, pass --set read.session_gap=0."
     )
     if paused > max(MAX_IDLE_SHARE * several, 2):
-        raise InputError(
+        raise LongPausesError(
             f"{table.name}: {paused:,} of the {several:,} sessions with several clicks pause for "
             f"over {describe_duration(IDLE_MS)}, such as "
             f"{quote(clicks.session_ids[clicks.session[idle[0]]])} for "

@@ -158,8 +158,15 @@ class FeatureEncoder:
     def blocks(self, table: Columns, check: DataCheck | None = None) -> list[Matrix]:
         """The features in several matrices, side by side."""
         table = table.spelled_as(self._used)
-        numbers, in_bag = self._aligned_numbers(table), np.array(self.in_bag, bool)
-        numbers = compress_tails(numbers, self.tails)
+        tokens = (vocabulary.encode(table, check) for vocabulary in self.vocabularies)
+        return [*self._number_blocks(self._aligned_numbers(table), check), *tokens]
+
+    def dense_numbers(self, numbers: np.ndarray) -> np.ndarray:
+        """The features of the numeric columns alone, which are in the order of `names`."""
+        return np.hstack([dense(block) for block in self._number_blocks(numbers, None)])
+
+    def _number_blocks(self, numbers: Matrix, check: DataCheck | None) -> list[Matrix]:
+        numbers, in_bag = compress_tails(numbers, self.tails), np.array(self.in_bag, bool)
         standardised = self._standardised(_columns(numbers, ~in_bag), ~in_bag)
         if check is not None:
             self._check_range(standardised, np.flatnonzero(~in_bag), check)
@@ -167,7 +174,6 @@ class FeatureEncoder:
             self._bag(_columns(numbers, in_bag), in_bag),
             standardised,
             np.isnan(dense(_columns(numbers, np.array(self.has_gaps, bool)))).astype(np.float32),
-            *(vocabulary.encode(table, check) for vocabulary in self.vocabularies),
         ]
 
     def require(self, table: Columns) -> None:
@@ -204,6 +210,8 @@ class FeatureEncoder:
         return table.numbers
 
     def _bag(self, numbers: Matrix, columns: NDArray[np.bool_]) -> Matrix:
+        if not columns.any() and isinstance(numbers, np.ndarray):
+            return numbers
         scale = np.array(self.scale, np.float32)[columns]
         if isinstance(numbers, np.ndarray) and np.count_nonzero(numbers) > numbers.size // 4:
             bag = np.nan_to_num(numbers) * scale

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pyg_gnn.data.features import parsing
 from pyg_gnn.data_check import DataCheck
@@ -80,6 +81,22 @@ def read_features(
         )
     found |= _emptied(used, options, sum(map(len, table.rows)))
     return Features(pa.table(found), dates, {role: raw[c] for role, c in roles.items()}, check)
+
+
+def read_other_columns(
+    table: Table, options: ReadOptions, trained: TrainedColumns | None, skipped: Collection[int]
+) -> Features:
+    """A second pass over a table that has been read, with a row for each row of the first pass."""
+    rows, notes = table.rows, table.notes
+    try:
+        features = read_features(table, {}, options, trained, skipped)
+        values = features.values
+        if values.num_columns and values.num_rows != sum(map(len, rows)):  # Some are empty here.
+            first, second = (np.concatenate([[], *r]).astype(np.int64) for r in (rows, table.rows))
+            values = values.take(pc.index_in(first, pa.array(second)))
+        return features._replace(values=values)
+    finally:
+        table.rows, table.notes = rows, notes
 
 
 def _feature_columns(

@@ -43,7 +43,7 @@ class TokenVocabulary:
         tokens = pa.array(self.tokens, pa.large_string())
         place = positions(found, tokens)
         if self.kind == "category" and (place < 0).any():
-            place = np.where(place < 0, positions(_canonical(found), _canonical(tokens)), place)
+            place = np.where(place < 0, positions(canonical(found), canonical(tokens)), place)
         known = np.flatnonzero(place >= 0)
         weights = np.array(self.weights, np.float32)[place[known]]
         rename = sp.csr_array((weights, (known, place[known])), (len(found), len(self.tokens)))
@@ -134,7 +134,7 @@ def _fit(table: Columns, rows: NDArray[np.int64], column: str, kind: Kind) -> To
     )
 
 
-def _canonical(values: pa.Array) -> pa.Array:
+def canonical(values: pa.Array) -> pa.Array:
     """One spelling for `Oslo` and `OSLO`, for `yes` and `True`, and for `3` and `3.0`."""
     values = pc.utf8_lower(pc.replace_substring_regex(values, r"^(-?\d+)\.0+$", r"\1"))
     for truth, spellings in _TRUTHS.items():
@@ -144,7 +144,7 @@ def _canonical(values: pa.Array) -> pa.Array:
 
 def _merge_spellings(found: pa.Array, count: np.ndarray) -> tuple[pa.Array, np.ndarray]:
     """One token for each category. Short codes, such as `a` and `A`, may differ on purpose."""
-    key = pc.if_else(pc.greater(pc.utf8_length(found), 2), _canonical(found), found)
+    key = pc.if_else(pc.greater(pc.utf8_length(found), 2), canonical(found), found)
     table = pa.table({"key": key, "token": found, "count": count})
     merged = table.group_by("key", use_threads=False).aggregate(
         [("token", "min"), ("count", "sum")]

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_gnn.data.features import parsing
-from pyg_gnn.data.features.reading import TrainedColumns, read_features
+from pyg_gnn.data.features.reading import TrainedColumns, read_features, read_other_columns
 from pyg_gnn.data.graph import columns as graph_columns
 from pyg_gnn.data.graph import labels
 from pyg_gnn.data.graph.columns import ENDS, NODE_ROLES, share_among
@@ -187,11 +187,7 @@ def _edge_features(
     check: DataCheck,
 ) -> tuple[pa.Table, list[str]]:
     """A second pass over the table, for the columns beside the ends."""
-    trusted, skipped, rows = (
-        set(map(simplify, options.trusted_columns)),
-        {*roles.values()},
-        table.rows,
-    )
+    trusted, skipped = set(map(simplify, options.trusted_columns)), {*roles.values()}
     for column, name in enumerate(table.columns):
         if (
             column not in skipped
@@ -203,16 +199,8 @@ def _edge_features(
                 f"The edges' column {quote(name)} is left out, as it may give the labels away. "
                 "Keep it with --set read.trusted_columns=NAME."
             )
-    values, dates, _, left_out = read_features(table, {}, options, trained, skipped)
+    values, dates, _, left_out = read_other_columns(table, options, trained, skipped)
     check.attention += left_out.attention
-    if values.num_columns and values.num_rows != sum(
-        map(len, rows)
-    ):  # Empty rows were passed over.
-        first, second = (
-            np.concatenate([[], *read]).astype(np.int64) for read in (rows, table.rows)
-        )
-        values = values.take(pc.index_in(first, pa.array(second)))
-    table.rows = rows
     return values, dates
 
 

@@ -36,6 +36,9 @@ read:
 data: null
 clicks: null
 buys: null
+items: null
+users: null
+inputs: all
 sample: null
 min_clicks: 1
 live: true
@@ -44,6 +47,8 @@ hidden: 4
 layers: 1
 dropout: 0.05
 monitor: log_loss
+cost: 1.0
+margin: 10.0
 # These follow the data, and are chosen anew unless you change them above.
 from_data:
   batch_size: 32

@@ -1,0 +1,51 @@
+"""A table of items or of users: an id, and columns that describe it."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pyg_gnn.data.clicks.columns import roles
+from pyg_gnn.data.clicks.inputs import Inputs, limited, read_columns
+from pyg_gnn.data.features.columns import Columns
+from pyg_gnn.data.features.reading import TrainedColumns
+from pyg_gnn.data_check import DataCheck
+from pyg_gnn.errors import InputError
+from pyg_gnn.io.ids import id_text, without_point_zero
+from pyg_gnn.io.options import ReadOptions
+from pyg_gnn.io.roles import find_columns, require
+from pyg_gnn.io.sources import open_table
+from pyg_gnn.io.table import quote
+from pyg_gnn.storage.files import Source
+
+
+def read_attributes(
+    source: Source,
+    role: str,
+    options: ReadOptions,
+    check: DataCheck,
+    trained: TrainedColumns | None = None,
+) -> Columns:
+    """`role` is "item" or "user". A row that comes twice counts once."""
+    key, kind = {role: f"{roles()[role]} id"}, f"{role}s"
+    table = open_table(source, kind, key, options)
+    found = find_columns(table, key, options, optional=[role])
+    require(table, found, key, role)
+    chunks = [without_point_zero(id_text(cells)) for (cells,) in table.chunks([found[role]])]
+    table.require_rows()
+    check.notes |= table.check(kind, found).notes
+    ids, plain = pa.concat_arrays(chunks), options.replace(columns={})
+    features = read_columns(table, found, plain, Inputs(columns=trained), check)
+    values = features.values if features else pa.table({})
+    numbers, texts = limited(dict(zip(values.column_names, values.columns, strict=True)), check)
+    columns = Columns.of(
+        ids, values.select(numbers + texts), features.date_names if features else []
+    )
+    if pc.count_distinct(ids).as_py() == len(ids):
+        return columns
+    rows = values.to_pandas().assign(**{"": ids.to_pandas()}).drop_duplicates()
+    if (twice := rows[""][rows[""].duplicated()]).size:
+        raise InputError(
+            f"{table.name} has different rows for the {role} {quote(twice.iloc[0])}. Give each "
+            f"{role} one row, with a column for each attribute."
+        )
+    return columns.take(np.asarray(rows.index))

@@ -1,0 +1,102 @@
+"""A table's columns as a few numbers and a few tokens a row, for a network that embeds those."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from pyg_gnn.data.features.columns import Columns, dense
+from pyg_gnn.data.features.encoder import FeatureEncoder
+from pyg_gnn.data.features.tokens import TokenVocabulary, canonical, idf
+
+MAX_TOKENS = 1000  # of a column
+WORDS_A_ROW = 8  # The rarest of the known ones are kept.
+_CHUNK_ROWS = 1 << 20
+
+
+@dataclass(frozen=True)
+class CompactEncoder:
+    """Tokens count from one, through all columns. Zero is a missing or unknown value."""
+
+    features: FeatureEncoder
+
+    @classmethod
+    def fit(cls, sample: Columns, least: int) -> Self:
+        """A token must be in at `least` so many rows. Columns that say nothing are left out."""
+        numbers = dense(sample.numbers)
+        filled = np.where(np.isnan(numbers), np.float32(np.inf), numbers)
+        constant = (filled == filled[:1]).all(0)
+        sample = sample.without(
+            [n for n, c in zip(sample.number_names or [], constant, strict=True) if c]
+        )
+        encoder = FeatureEncoder.fit(sample, np.arange(len(sample.ids)), stand_ins=())
+        rarest, vocabularies = idf(np.array(least - 0.5), len(sample.ids)), []
+        for vocabulary in encoder.vocabularies:
+            if kept := min(int((np.array(vocabulary.weights) <= rarest).sum()), MAX_TOKENS):
+                tokens, weights = vocabulary.tokens[:kept], vocabulary.weights[:kept]
+                vocabularies.append(replace(vocabulary, tokens=tokens, weights=weights))
+        return cls(replace(encoder, vocabularies=vocabularies, date_names=None))
+
+    @cached_property
+    def number_names(self) -> list[str]:
+        """The column behind each of the `numbers`."""
+        return [name.removesuffix(" is missing") for name in self._of_numbers.feature_names]
+
+    @property
+    def token_names(self) -> list[str]:
+        """The column behind each of the `tokens`."""
+        return [v.column for v in self.features.vocabularies for _ in range(_slots(v))]
+
+    @cached_property
+    def num_tokens(self) -> int:
+        return sum(len(vocabulary.tokens) for vocabulary in self.features.vocabularies)
+
+    def numbers(self, values: np.ndarray) -> np.ndarray:
+        """[rows, number_names] float16, of the columns in `features.names`."""
+        encoded = np.empty((len(values), len(self.number_names)), np.float16)
+        for first in range(0, len(values) * bool(encoded.shape[1]), _CHUNK_ROWS):
+            encoded[first : first + _CHUNK_ROWS] = self.features.dense_numbers(
+                values[first : first + _CHUNK_ROWS]
+            )
+        return encoded
+
+    def tokens(self, column: int, values: pa.Array) -> np.ndarray:
+        """[values + 1, slots] of one of `features.text_columns`. The last row is of no value."""
+        vocabulary, known = self.features.vocabularies[column], self._tokens[column]
+        found = np.zeros((len(values) + 1, _slots(vocabulary)), np.int32)
+        if vocabulary.kind == "category":
+            found[:-1, 0] = [known.get(value, 0) for value in values.to_pylist()]
+            if len(others := np.flatnonzero(found[:-1, 0] == 0)):
+                found[others, 0] = [
+                    known.get(v, 0) for v in canonical(values.take(others)).to_pylist()
+                ]
+            return found
+        for row, text in enumerate(values.to_pylist()):
+            words = sorted({known[w] for w in re.findall(r"\w+", text.lower()) if w in known})[
+                -WORDS_A_ROW:
+            ]
+            found[row, : len(words)] = words
+        return found
+
+    @cached_property
+    def _of_numbers(self) -> FeatureEncoder:
+        return replace(self.features, vocabularies=[])
+
+    @cached_property
+    def _tokens(self) -> list[dict[str, int]]:
+        tables, first = [], 1
+        for vocabulary in self.features.vocabularies:
+            tokens, numbers = vocabulary.tokens, range(first, first + len(vocabulary.tokens))
+            spellings = (
+                canonical(pa.array(tokens)).to_pylist() if vocabulary.kind == "category" else tokens
+            )
+            tables.append(dict(zip([*spellings, *tokens], [*numbers, *numbers], strict=True)))
+            first += len(tokens)
+        return tables
+
+
+def _slots(vocabulary: TokenVocabulary) -> int:
+    return 1 if vocabulary.kind == "category" else min(WORDS_A_ROW, len(vocabulary.tokens))

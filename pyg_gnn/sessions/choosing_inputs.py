@@ -1,0 +1,153 @@
+"""Which of a shop's events and columns become inputs, judged and fitted on training sessions."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+
+from pyg_gnn.data.clicks.input_encoder import Attributes, InputEncoder
+from pyg_gnn.data.clicks.inputs import as_codes, give_away
+from pyg_gnn.data.clicks.log import ClickLog
+from pyg_gnn.data.features.columns import Columns, dense
+from pyg_gnn.data.features.compact import CompactEncoder
+from pyg_gnn.data_check import DataCheck
+from pyg_gnn.errors import InputError
+from pyg_gnn.io.ids import NO_IDS, positions
+from pyg_gnn.io.roles import simplify
+from pyg_gnn.io.table import TEXT, quote, quote_some, thinned
+from pyg_gnn.sessions.config import SessionConfig
+from pyg_gnn.sessions.leaks import TELLS_OUTCOME, leaking_columns, tells_outcome
+
+SAMPLE_SESSIONS = 50_000
+MIN_TOKEN_ROWS = {
+    "log": 100,
+    "item": 100,
+    "user": 30,
+}  # Rarer values would only be learned by heart.
+
+
+def choose_inputs(
+    config: SessionConfig,
+    whole: ClickLog,
+    train: np.ndarray,
+    tables: dict[str, Columns],
+    check: DataCheck,
+) -> InputEncoder:
+    if not config.reads_all:
+        return InputEncoder()
+    log, trusted = (
+        whole.take(thinned(train, SAMPLE_SESSIONS)),
+        set(map(simplify, config.read.trusted_columns)),
+    )
+
+    def fitted(role: str, sample: Columns, leaks: dict[str, str]) -> CompactEncoder | None:
+        leaks = {name: why for name, why in leaks.items() if simplify(name) not in trusted}
+        for reason in dict.fromkeys(leaks.values()):
+            check.attention.append(give_away([n for n in leaks if leaks[n] == reason], reason))
+        sample, label = sample.without(leaks), "clicks" if role == "log" else f"{role}s"
+        encoder = CompactEncoder.fit(sample, MIN_TOKEN_ROWS[role])
+        notes = encoder.features.check(sample).notes
+        check.notes |= {f"{label}: {what}": count for what, count in notes.items()}
+        return encoder if encoder.number_names or encoder.num_tokens else None
+
+    columns, optional, attributes = None, [], {}
+    if log.number_names or log.text_names:
+        sample = _as_columns(log)
+        columns, optional = (
+            fitted("log", sample, leaking_columns(log, config.live)),
+            _mostly_empty(log),
+        )
+    for role, table in tables.items():
+        rows = _rows_in(table, log, role, check)
+        sample, bought = (
+            table.take(rows[rows >= 0]),
+            log.fields["bought"][rows >= 0] if role == "user" else None,
+        )
+        if encoder := fitted(
+            role, sample, {} if bought is None else _leaks_of_users(sample, bought)
+        ):
+            attributes[role] = Attributes.of(encoder, table)
+    past = whole.past if "history" in log.fields and log.fields["history"].any() else None
+    return InputEncoder(
+        events=_kinds(whole, train, check),
+        columns=columns,
+        optional=optional,
+        tables=attributes,
+        past=past,
+    )
+
+
+def _kinds(log: ClickLog, train: np.ndarray, check: DataCheck) -> list[str]:
+    if "event" not in log.fields:
+        return []
+    chosen, names = np.zeros(len(log.session_ids), bool), log.ids["event"].to_pylist()
+    chosen[train] = True
+    counts: Counter[str] = Counter()
+    found = np.bincount(log.fields["event"][chosen.repeat(np.diff(log.click_ptr))])
+    for name, count in zip(names, found, strict=False):
+        counts[simplify(name) or name] += count
+    sample = log.take(thinned(train, SAMPLE_SESSIONS))
+    bought, telling = sample.fields["bought"], []
+    for kind, name in enumerate(names):
+        has = np.logical_or.reduceat(sample.fields["event"] == kind, sample.click_ptr[:-1])
+        telling += [name] * bool(
+            (has & bought).sum() >= max(bought.sum() / 2, 0.95 * has.sum(), 20)
+        )
+    if telling:
+        check.attention.append(
+            f"Nearly all sessions with the event {quote_some(telling)} buy. If it comes with the "
+            "purchase, it gives the answer away: pass --set read.ignored_events=NAME."
+        )
+    return [
+        name
+        for name, count in sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
+        if count
+    ]
+
+
+def _as_columns(log: ClickLog) -> Columns:
+    texts = {}
+    for k, name in enumerate(log.text_names):
+        values = pa.concat_arrays([log.ids[f"text.{name}"], pa.array([""], TEXT)])
+        texts[name] = values.take(log.fields["texts"][:, k] % len(values))
+    numbers = log.fields.get("numbers", np.zeros((len(log.item), 0), np.float32))
+    return Columns(
+        ids=pa.nulls(len(log.item)), numbers=numbers, number_names=log.number_names, texts=texts
+    )
+
+
+def _mostly_empty(log: ClickLog) -> list[str]:
+    empty = [np.isnan(log.fields["numbers"])] if log.number_names else []
+    shares = np.hstack(empty + ([log.fields["texts"] < 0] if log.text_names else [])).mean(0)
+    return [
+        name
+        for name, share in zip(log.number_names + log.text_names, shares, strict=True)
+        if share > 0.5
+    ]
+
+
+def _rows_in(table: Columns, log: ClickLog, role: str, check: DataCheck) -> np.ndarray:
+    """The row of each click's item, or of each session's user; -1 without one."""
+    if role not in log.fields:
+        raise InputError("--users needs the user of each event. Name that with --column user=NAME.")
+    ids, codes = log.ids.get(role, NO_IDS), log.fields[role]
+    rows = np.append(positions(ids, table.ids), -1)[codes]
+    if not (rows >= 0).any():
+        raise InputError(
+            f"No {role} of the log is in --{role}s, which has ids such as {quote(table.ids[0])}; "
+            f"the log has such as {quote(ids[-1]) if len(ids) else 'none'}. Spell them alike."
+        )
+    named = codes >= int(role == "item" and log.has_itemless_events)
+    if (share := (rows[named] < 0).mean()) > 0.2:
+        check.attention.append(f"--{role}s lacks the {role} of {share:.0%} of the training rows.")
+    return rows
+
+
+def _leaks_of_users(sample: Columns, bought: np.ndarray) -> dict[str, str]:
+    columns = dict(zip(sample.number_names or [], dense(sample.numbers).T, strict=True))
+    columns |= {name: as_codes(values)[1] for name, values in sample.texts.items()}
+    return {
+        n: TELLS_OUTCOME
+        for n, values in columns.items()
+        if tells_outcome(values, bought, of_users=True)
+    }
