@@ -21,9 +21,11 @@ from benchmarks.harness import (
 )
 from benchmarks.plain_recipe import graphs_by_groupby
 from pyg_gnn import sessions
-from pyg_gnn.datasets import SessionDataset, demo_shop
+from pyg_gnn.datasets import SessionDataset, demo_events, demo_shop
 
 Files = tuple[Path, Path]
+YOOCHOOSE_SESSIONS = 9_250_000
+AS_MANY_EVENTS = 7_500_000  # sessions of the shop with carts, which are longer
 
 
 def open_dataset(files: Files) -> tuple[float, float]:
@@ -48,6 +50,17 @@ def size_rows(logs: dict[int, Files], folder: Path) -> Iterator[list[Any]]:
         build, again = isolated(open_dataset, files), isolated(open_dataset, files)
         training = isolated(train_an_epoch, files, run, {})
         yield [size, *build, again[0], *training[:3], *isolated(score_a_file, run, files[0], out)]
+
+
+def train_from_files(tables: dict[str, Path], run: Path) -> tuple[float, float, float]:
+    started = time.perf_counter()
+    metrics = sessions.train(**tables, out=run).metrics
+    return time.perf_counter() - started, peak_gb(), metrics["test"]["auc"]
+
+
+def full_rows(shops: dict[str, dict[str, Path]], folder: Path) -> Iterator[list[Any]]:
+    for number, (name, tables) in enumerate(shops.items()):
+        yield [name, *isolated(train_from_files, tables, folder / f"full-{number}")]
 
 
 def speed_rows(logs: dict[str, Files], folder: Path) -> Iterator[list[Any]]:
@@ -82,9 +95,26 @@ def speed_rows(logs: dict[str, Files], folder: Path) -> Iterator[list[Any]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="*", default=[1_000_000, 10_000_000])
-    parser.add_argument("--only", choices=["speed", "size"])
+    parser.add_argument("--only", choices=["speed", "size", "full"])
     args = parser.parse_args()
     print(hardware())
+    if args.only == "full":
+        shops = {
+            "clicks and buys": dict(
+                zip(("clicks", "buys"), demo_shop(YOOCHOOSE_SESSIONS), strict=True)
+            ),
+            "events, columns, items and users": dict(
+                zip(
+                    ("clicks", "items", "users"),
+                    demo_events(AS_MANY_EVENTS, items=52_739),
+                    strict=True,
+                )
+            ),
+        }
+        with tempfile.TemporaryDirectory() as os.environ["PYG_GNN_CACHE"]:
+            folder = Path(os.environ["PYG_GNN_CACHE"])
+            print_table(["33M events, files to run", "s", "GB", "AUC"], full_rows(shops, folder))
+        return
     by_size = {size: demo_shop(size) for size in args.sizes if args.only != "speed"}
     named = {
         "small": demo_shop(10_000),

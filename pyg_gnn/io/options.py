@@ -32,6 +32,8 @@ class ReadOptions(Settings):
         rounded_times: The times are exact only to a minute or more, so a repeated row may be a
             click. All but a few rows show that by themselves.
         unlabelled: The labels that mean "no label", in place of the usual -1 and `unknown`.
+        edge_ends: Pairs of columns such as `user_id>product_id`: the first is an edge's source,
+            wherever it stands. A trained model has those of its training.
         text_columns: Features that are text even if they look like numbers.
         ignored_columns: Columns that are no features.
         trusted_columns: Features to keep even if they seem to give the label away.
@@ -53,6 +55,7 @@ class ReadOptions(Settings):
     buy_time_shift: Annotated[float, Field(gt=-1e6, lt=1e6)] | None = None
     rounded_times: bool = False
     unlabelled: Names | None = None
+    edge_ends: Names = ()
     text_columns: Names = ()
     ignored_columns: Names = ()
     trusted_columns: Names = ()

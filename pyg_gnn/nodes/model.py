@@ -269,9 +269,10 @@ class NodeClassifier(TrainedModel):
     ) -> tuple[NodeGraph, GraphTensors]:
         graph, tensors = self._encode(data, **tables)
         if with_labels and self._takes_labels and graph.classes:
-            tensors.y = self.target.y(graph, self.config.read)
             shown = usable_labels(graph, self._known(graph), self.labelled_share, graph.check)
-            tensors = showing(tensors, graph.ids, shown)
+            if shown.any():
+                tensors.y = self.target.y(graph, self.config.read)
+                tensors = showing(tensors, graph.ids, shown)
         self._announce(graph.check)
         return graph, tensors
 

@@ -126,7 +126,7 @@ class PreparedNodes(Prepared):
             target = target.decided(*self._validated(config, network))
         trained = self.split.parts == TRAIN
         return NodeClassifier(
-            config=config,
+            config=config.replace(read=config.read.replace(edge_ends=graph.edge_ends)),
             network=network.eval(),
             encoder=encoder,
             target=target,

@@ -8,7 +8,7 @@ from pyg_gnn.data.splits import Split
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.datasets import SessionDataset
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.table import quote
+from pyg_gnn.io.table import quote, thinned
 from pyg_gnn.io.times import (
     DAY_MS,
     MINUTE_MS,
@@ -77,7 +77,7 @@ def check_inputs(
 def check_ids(
     log: ClickLog, lookups: Lookups, config: SessionConfig, encoder: SessionEncoder
 ) -> DataCheck:
-    """Count the items, categories and other ids that the model does not know."""
+    """Count the items, categories and other values that the model does not know."""
     check = DataCheck()
     for field, rows in lookups.ids.items():
         name, ids, known = _plural(field), log.ids.get(field, ()), encoder.vocabularies[field].ids
@@ -98,6 +98,14 @@ def check_ids(
         meaning = f"Their attributes count as missing. Give them with --{role}s."
         notable = (len(rows) - 1) * (lacking > len(rows) / 2 > _ENOUGH)
         check.count(f"{role}s without attributes", lacking, of=notable, meaning=meaning)
+    if len(log.session_ids) < _ENOUGH:
+        return check
+    inputs = encoder.inputs
+    if inputs.inputs.users and "user" in log.fields and log.fields["user"].max() < 0:
+        check.attention.append("No session has a user, so all are scored as those of strangers.")
+    if inputs.columns:
+        sample = log.take(thinned(np.arange(len(log.session_ids)), 2000)).other_columns()
+        check |= inputs.columns.check(sample, inputs.optional)
     return check
 
 

@@ -3,7 +3,6 @@
 from collections import Counter
 
 import numpy as np
-import pyarrow as pa
 
 from pyg_gnn.data.clicks.input_encoder import Attributes, InputEncoder
 from pyg_gnn.data.clicks.inputs import as_codes, give_away
@@ -14,16 +13,13 @@ from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import NO_IDS, positions
 from pyg_gnn.io.roles import simplify
-from pyg_gnn.io.table import TEXT, quote, quote_some, thinned
+from pyg_gnn.io.table import quote, quote_some, thinned
 from pyg_gnn.sessions.config import SessionConfig
 from pyg_gnn.sessions.leaks import TELLS_OUTCOME, leaking_columns, tells_outcome
 
 SAMPLE_SESSIONS = 50_000
-MIN_TOKEN_ROWS = {
-    "log": 100,
-    "item": 100,
-    "user": 30,
-}  # Rarer values would only be learned by heart.
+# Rarer values would only be learned by heart.
+MIN_TOKEN_ROWS = {"log": 100, "item": 100, "user": 30}
 
 
 def choose_inputs(
@@ -52,28 +48,34 @@ def choose_inputs(
 
     columns, optional, attributes = None, [], {}
     if log.number_names or log.text_names:
-        sample = _as_columns(log)
+        sample = log.other_columns()
         columns, optional = (
             fitted("log", sample, leaking_columns(log, config.live)),
             _mostly_empty(log),
         )
+    has_user = log.fields.get("user", np.zeros(len(log.session_ids))) >= 0
+    users_leak = _only_of_buyers(
+        has_user, log.fields["bought"], "Sessions with a user", trusted, check
+    )
     for role, table in tables.items():
         rows = _rows_in(table, log, role, check)
-        sample, bought = (
-            table.take(rows[rows >= 0]),
-            log.fields["bought"][rows >= 0] if role == "user" else None,
-        )
-        if encoder := fitted(
-            role, sample, {} if bought is None else _leaks_of_users(sample, bought)
-        ):
+        if role == "user":
+            listed, bought = rows[has_user] >= 0, log.fields["bought"][has_user]
+            if users_leak or _only_of_buyers(
+                listed, bought, "The users in --users", trusted, check
+            ):
+                continue
+        sample = table.take(rows[rows >= 0])
+        leaks = _leaks_of_users(sample, log.fields["bought"][rows >= 0]) if role == "user" else {}
+        if encoder := fitted(role, sample, leaks):
             attributes[role] = Attributes.of(encoder, table)
-    past = whole.past if "history" in log.fields and log.fields["history"].any() else None
+    returning = "history" in log.fields and log.fields["history"].any()
     return InputEncoder(
         events=_kinds(whole, train, check),
         columns=columns,
         optional=optional,
         tables=attributes,
-        past=past,
+        past=whole.past if returning and not users_leak else None,
     )
 
 
@@ -105,17 +107,6 @@ def _kinds(log: ClickLog, train: np.ndarray, check: DataCheck) -> list[str]:
     ]
 
 
-def _as_columns(log: ClickLog) -> Columns:
-    texts = {}
-    for k, name in enumerate(log.text_names):
-        values = pa.concat_arrays([log.ids[f"text.{name}"], pa.array([""], TEXT)])
-        texts[name] = values.take(log.fields["texts"][:, k] % len(values))
-    numbers = log.fields.get("numbers", np.zeros((len(log.item), 0), np.float32))
-    return Columns(
-        ids=pa.nulls(len(log.item)), numbers=numbers, number_names=log.number_names, texts=texts
-    )
-
-
 def _mostly_empty(log: ClickLog) -> list[str]:
     empty = [np.isnan(log.fields["numbers"])] if log.number_names else []
     shares = np.hstack(empty + ([log.fields["texts"] < 0] if log.text_names else [])).mean(0)
@@ -141,6 +132,19 @@ def _rows_in(table: Columns, log: ClickLog, role: str, check: DataCheck) -> np.n
     if (share := (rows[named] < 0).mean()) > 0.2:
         check.attention.append(f"--{role}s lacks the {role} of {share:.0%} of the training rows.")
     return rows
+
+
+def _only_of_buyers(
+    has: np.ndarray, bought: np.ndarray, who: str, trusted: set[str], check: DataCheck
+) -> bool:
+    """An export may fill in the user, or list them, only once they have bought."""
+    if "user" in trusted or not tells_outcome(has.astype(float), bought, of_users=True):
+        return False
+    check.attention.append(
+        f"{who} are the buyers, as if filled in at the purchase, so they are left out. If they are "
+        "known in time, pass --set read.trusted_columns=user."
+    )
+    return True
 
 
 def _leaks_of_users(sample: Columns, bought: np.ndarray) -> dict[str, str]:

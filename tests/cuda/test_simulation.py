@@ -66,6 +66,7 @@ def test_every_kernel_was_launched_and_compiled_for_an_h100(gpu):
         "relu_max._forward",
         "relu_max._backward",
         "sample_neighbors._fill",
+        "spmm._entry_products",
         "spmm._forward",
         "topk_readout._forward",
         "topk_readout._backward",

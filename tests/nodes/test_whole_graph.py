@@ -124,3 +124,34 @@ def test_an_ensemble_is_saved_refitted_and_explained(tables, tmp_path, monkeypat
     why = model.explain(**tables, node="0007")
     assert (why.label, why.confidence) == (found.label[7], pytest.approx(found.confidence[7]))
     assert why.neighbors.hops.min() == 1
+
+
+def test_ends_are_known_by_their_names_in_any_order(tmp_path):
+    tables = labelled_by_edges("direction", 300)
+    edges = tables["edges"].rename(columns={"source": "caller", "target": "called"})
+    nodes.train(nodes=tables["nodes"], edges=edges, **DEEP | {"epochs": 3}, out=tmp_path)
+    found = [
+        nodes.load(tmp_path).predict_proba(nodes=tables["nodes"], edges=table)
+        for table in (edges, edges[["called", "caller"]])
+    ]
+    assert_frame_equal(*found)
+
+
+def test_a_stray_date_does_not_age_the_other_edges():
+    rng = np.random.default_rng(0)
+    age, edges = rng.integers(90, size=300), pd.DataFrame(rng.integers(300, size=(1200, 2)))
+    edges.columns = ["source", "target"]
+    edges["when"] = pd.Timestamp("2024-06-01") - pd.to_timedelta(age[edges.source], "D")
+    table = pd.DataFrame({"id": range(300), "label": age < 30})
+    model = nodes.train(nodes=table, edges=edges, **DEEP | {"epochs": 30}, direction=True)
+    edges.loc[0, "when"] = pd.Timestamp("2099-01-01")
+    found = model.predict(nodes=table[["id"]], edges=edges).label.astype(str).str.lower()
+    assert (found == table.label.astype(str).str.lower()).mean() > 0.85
+
+
+def test_a_stand_in_for_every_label_is_no_number():
+    tables = labelled_by_edges("weight", 200)
+    table = tables.pop("nodes").assign(label=np.linspace(0, 1, 200))
+    model = nodes.train(nodes=table, **tables, **DEEP | {"epochs": 2})
+    without = model.predict(nodes=table.drop(columns="label"), **tables)
+    assert_frame_equal(model.predict(nodes=table.assign(label="tbd"), **tables), without)

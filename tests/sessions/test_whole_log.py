@@ -96,9 +96,8 @@ def test_a_prefix_in_training_holds_nothing_later(shop):
 def test_history_is_what_pandas_counts(shop):
     events, log = shop[0], read_events(shop[0], inputs=Inputs())
     starts = events.groupby("session_id").first()[["user_id", "timestamp"]].reset_index()
-    pairs = starts.merge(events, on="user_id", suffixes=("", "_then")).query(
-        "timestamp_then < timestamp"
-    )
+    pairs = starts.merge(events, on="user_id", suffixes=("", "_then"))
+    pairs = pairs.query("timestamp_then < timestamp and user_id != 0")  # 0 stands for no one.
     kinds = pd.crosstab(pairs.session_id, pairs.event_type).reindex(starts.session_id, fill_value=0)
     found = np.expm1(log.fields["history"].astype(float))
     assert found[:, History.PURCHASES] == pytest.approx(kinds.purchase, rel=0.01)
@@ -126,6 +125,10 @@ LEAKS = {
     ),
     "seconds": lambda e, bought: -e.groupby("session_id").timestamp.diff(-1).dt.total_seconds(),
     "exit": lambda e, bought: ~e.session_id.duplicated(keep="last"),
+    "paid_by": lambda e, bought: np.where(bought & (e.session_id % 4 > 0), "card", None),
+    "last_page": lambda e, bought: np.where(bought, "/thanks", "/" + (e.session_id % 30).map(str)),
+    "following": lambda e, bought: e.groupby("session_id").event_type.shift(-1),
+    "visit_kind": lambda e, bought: np.where(e.session_id.duplicated(False), "engaged", "bounced"),
 }
 
 
@@ -142,6 +145,56 @@ def test_columns_that_give_the_answer_away_are_left_out_and_named(shop):
     assert model.encoder.inputs.inputs.columns == (["discount", "so_far"], ["device", "channel"])
     kept = sessions.train(leaky, **QUICK, read={"trusted_columns": "pages"})
     assert "pages" in kept.encoder.inputs.names["features"]
+
+
+def test_users_that_only_buyers_have_are_left_out(shop):
+    events, _, users = shop
+    buys = events[events.event_type == "purchase"]
+    at_checkout = events.assign(
+        user_id=events.user_id.where(events.session_id.isin(buys.session_id))
+    )
+    model = sessions.train(at_checkout, users=users, **QUICK)
+    assert not model.encoder.inputs.inputs.users
+    assert "Sessions with a user are the buyers" in " ".join(model.metrics["attention"])
+    model = sessions.train(events, users=users[users.user_id.isin(buys.user_id)], **QUICK)
+    assert not model.encoder.inputs.tables
+    assert model.encoder.inputs.past
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "said"),
+    [
+        ("discount", None, "no values: 'discount'"),
+        ("discount", 1e6, "Check their units"),
+        ("device", "watch", "next to none of the values of 'device'"),
+        ("user_id", None, "No session has a user"),
+    ],
+)
+def test_columns_unlike_those_of_training_get_attention(shop, model, column, value, said):
+    model.predict(shop[0])
+    assert not model.attention
+    model.predict(shop[0].assign(**{column: value}))
+    assert said in " ".join(model.attention)
+
+
+def test_ids_in_another_case_and_rows_without_attributes(shop):
+    events, items, _ = shop
+    events = events.assign(item_id="SKU" + events.item_id.astype("string"))
+    items = items.assign(item_id="SKU" + items.item_id.astype(str))
+    model = sessions.train(events, items=items, **QUICK)
+    lower = events.assign(item_id=events.item_id.str.lower())
+    assert_frame_equal(model.predict(lower), model.predict(events))
+    blank = [{"item_id": "SKU9999", "brand": None, "price": None}]
+    assert_frame_equal(model.predict(events, items=blank), model.predict(events))
+
+
+def test_harmless_names_are_inputs(shop):
+    names = {"search": "autocomplete", "add_to_wishlist": "view_delivery_info"}
+    events = shop[0].replace({"event_type": names})
+    events = events.assign(hotel_tv=events.session_id % 3, is_refundable=events.session_id % 2)
+    inputs = sessions.train(events, **QUICK).encoder.inputs
+    assert {"autocomplete", "viewdeliveryinfo"} < {*inputs.events}
+    assert {"hotel_tv", "is_refundable"} < {*inputs.names["features"]}
 
 
 def test_a_new_item_is_scored_by_its_attributes():

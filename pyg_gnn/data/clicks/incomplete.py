@@ -29,7 +29,6 @@ _DOUBTFUL = {
     "guest",
     str(uuid.UUID(int=0)),
 }
-_MOST_VISITS = 100
 _REMEDIES = {
     "session": "is missing an id, as are {rows}. Fill them in, remove the rows, or name another "
     "column with --column session=NAME.",
@@ -96,14 +95,9 @@ def without_id(ids: pa.LargeStringArray, codes: np.ndarray) -> np.ndarray:
     return np.append(placeholders, True)[codes] if placeholders.any() else codes < 0
 
 
-def without_visitor(ids: pa.LargeStringArray, codes: np.ndarray, session: np.ndarray) -> np.ndarray:
-    """The rows without a user. A `guest`, or a `0` with very many sessions, is no one."""
-    lacking, doubtful = without_id(ids, codes), np.flatnonzero(are_among(ids, _DOUBTFUL))
-    for code in doubtful:
-        rows = codes == code
-        if ids[code].as_py() != "0" or len(np.unique(session[rows])) > _MOST_VISITS:
-            lacking |= rows
-    return lacking
+def without_visitor(ids: pa.LargeStringArray, codes: np.ndarray) -> np.ndarray:
+    """The rows without a user. A `guest` or a `0` is no one, whatever else the table holds."""
+    return without_id(ids, codes) | np.append(are_among(ids, _DOUBTFUL), False)[codes]
 
 
 def put_on_no_item(clicks: Events) -> None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 
 from pyg_gnn.data.clicks.history import FAMILIARITY, History, Past
@@ -66,9 +67,16 @@ class Attributes:
 
     def rows(self, ids: pa.Array) -> np.ndarray:
         """[ids + 1] the last is for no id."""
+        rows = self._rows(ids)
+        for respelled in (pc.ascii_upper, pc.ascii_lower):  # Another export may differ in case.
+            if (rows < 0).any():
+                rows = np.where(rows < 0, self._rows(respelled(ids)), rows)
+        return np.append(rows, -1)
+
+    def _rows(self, ids: pa.Array) -> np.ndarray:
         keys = hashes(ids)
         place = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
-        return np.append(np.where(self.keys[place] == keys, place, -1), -1)
+        return np.where(self.keys[place] == keys, place, -1)
 
 
 class InputLookups(NamedTuple):

@@ -28,13 +28,14 @@ from pyg_gnn.io.table import TEXT, Table, mask, quote, quote_some
 from pyg_gnn.io.times import DAY_MS
 
 MAX_NUMBER_COLUMNS, MAX_TEXT_COLUMNS = 128, 32  # of one table
-_AFTER_BUYING = re.compile("refund|return|cancel|deliver|shipped")
+_AFTER_BUYING = re.compile("^(?!view|select|click|open).*(refund|return|cancel|deliver|shipped)")
 _MAY_BE_BUYING = re.compile(
-    "purchas|paid|order|bought|buy|sold|thank|confirm|complete|success|conver"
+    "purchas|paid|(?<!sort)order|bought|buy|sold|thank|confirm|(?<!auto)complete|success|conver"
 )
 _OUTCOME = re.compile(
-    "(order|transaction|invoice|receipt)(id|no|nr|number|value|total|amount)|revenue|ltv|lifetime"
-    "|(total|num|^n)(orders|purchases|transactions|spent|spend)|purchased|converted|refund"
+    "(order|transaction|invoice|receipt)(id|no|nr|number|value|total|amount)|revenue|lifetime"
+    "|(total|num|^n)(orders|purchases|transactions|spent|spend)|purchased|converted"
+    "|refund(?!able)|^(user|customer|c|p)?ltv"
 )
 _NO_VALUE = pa.array(["", *sorted(PLACEHOLDERS - {"none", "None", "NONE", "(none)"})], TEXT)
 _CODE = re.compile(r"(?i:(^|[\W_])(id|code|zip|postcode))$|[a-z](Id|ID|Code)$")

@@ -14,7 +14,9 @@ import torch
 
 from pyg_gnn.data.clicks.history import Past
 from pyg_gnn.data.clicks.schema import FIELDS, NO_ITEM
+from pyg_gnn.data.features.columns import Columns
 from pyg_gnn.data_check import DataCheck
+from pyg_gnn.io.table import TEXT
 from pyg_gnn.ops.spans import join_ranges
 from pyg_gnn.progress import progress
 from pyg_gnn.storage.tensors import Meta, Tensors, pack_text, unpack_text
@@ -40,9 +42,7 @@ class ClickLog:
     item_type: str | None = None
     number_names: list[str] = field(default_factory=list)
     text_names: list[str] = field(default_factory=list)
-    inferred: dict[str, Any] = field(
-        default_factory=dict
-    )  # settings of `read` that the rows showed
+    inferred: dict[str, Any] = field(default_factory=dict)  # settings of `read`, from the rows
     past: Past | None = None  # all that its users did, purchases and later events too
 
     @property
@@ -66,6 +66,16 @@ class ClickLog:
         """A field, with every value missing if the log lacks it."""
         size = len(self.session_ids if FIELDS[name].level == "session" else self.item)
         return self.fields[name] if name in self.fields else np.full(size, FIELDS[name].missing)
+
+    def other_columns(self) -> Columns:
+        """Those that play no role, with a row for each click."""
+        texts = {}
+        for k, name in enumerate(self.text_names):
+            values = pa.concat_arrays([self.ids[f"text.{name}"], pa.array([""], TEXT)])
+            texts[name] = values.take(self.fields["texts"][:, k] % len(values))
+        numbers = self.fields.get("numbers", np.zeros((len(self.item), 0), np.float32))
+        ids = pa.nulls(len(self.item))
+        return Columns(ids=ids, numbers=numbers, number_names=self.number_names, texts=texts)
 
     def with_fields(self, **fields: np.ndarray) -> Self:
         return replace(self, fields=self.fields | fields)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pyg_gnn.data.clicks import history
 from pyg_gnn.data.clicks.columns import CLICK, event_meaning
@@ -33,7 +34,7 @@ def find_users(
 ) -> Users:
     """A session is its first event's user's. That someone logs in later is not known until then."""
     ids, of_row = clicks.ids["user"], clicks.fields["user"]
-    of_row = np.where(without_visitor(ids, of_row, clicks.session), np.int32(-1), of_row)
+    of_row = np.where(without_visitor(ids, of_row), np.int32(-1), of_row)
     user = of_row[ptr[:-1]]
     check.notes["sessions with a user"] = int((user >= 0).sum())
     if clicks.time is None or not len(clicks):
@@ -44,7 +45,7 @@ def find_users(
             event_meaning(name, options) == CLICK for name in clicks.ids["event"].to_pylist()
         ]
         kind[~np.array(are_views)[clicks.fields["event"]]] = history.ACTION
-    items = hashes(clicks.item_ids).astype(np.int32)
+    items = _item_keys(clicks.item_ids)
     of_row = np.where(of_row < 0, user[clicks.session], of_row)
     seen = of_row, clicks.time, items[clicks.item], kind
     bought = _purchases(clicks, clicks.time, ptr, buys, of_row)
@@ -55,6 +56,11 @@ def find_users(
     fields = known.look_back(place, clicks.time[ptr[:-1]], ptr, clicks.item, items)
     check.notes["sessions of a returning user"] = int(np.count_nonzero(fields["history"][:, 0]))
     return Users(fields | {"user": user}, ids, past)
+
+
+def _item_keys(ids: pa.Array) -> np.ndarray:
+    """Letter case aside, as the vocabulary of items goes."""
+    return hashes(pc.ascii_lower(ids)).astype(np.int32)
 
 
 def _purchases(
@@ -85,5 +91,5 @@ def _purchases(
         least = (last if are_rounded(buys.time, 60 * MINUTE_MS) else first)[session]
         moment = np.where(session >= 0, np.maximum(buys.time, time[least]), buys.time)
     user = user if buys.label is None else np.where(buys.label > 0, user, np.int32(-1))
-    item = np.append(hashes(buys.item_ids), 0).astype(np.int32)[buys.item]
+    item = np.append(_item_keys(buys.item_ids), np.int32(0))[buys.item]
     return user, moment, item, np.full(len(user), history.PURCHASE, np.int8)

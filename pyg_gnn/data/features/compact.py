@@ -1,6 +1,7 @@
 """A table's columns as a few numbers and a few tokens a row, for a network that embeds those."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,6 +12,9 @@ import pyarrow as pa
 from pyg_gnn.data.features.columns import Columns, dense
 from pyg_gnn.data.features.encoder import FeatureEncoder
 from pyg_gnn.data.features.tokens import TokenVocabulary, canonical, idf
+from pyg_gnn.data_check import DataCheck
+from pyg_gnn.errors import InputError
+from pyg_gnn.io.table import quote_some
 
 MAX_TOKENS = 1000  # of a column
 WORDS_A_ROW = 8  # The rarest of the known ones are kept.
@@ -53,6 +57,21 @@ class CompactEncoder:
     @cached_property
     def num_tokens(self) -> int:
         return sum(len(vocabulary.tokens) for vocabulary in self.features.vocabularies)
+
+    def check(self, sample: Columns, optional: Collection[str]) -> DataCheck:
+        """What in new rows is unlike training. The `optional` columns were mostly empty then."""
+        wanted, check = self.features.columns, DataCheck()
+        sample = sample.spelled_as(used := {*wanted.numbers, *wanted.texts})
+        if empty := [name for name in sample.empty_names() if name in used - {*optional}]:
+            check.attention.append(f"These columns have no values: {quote_some(empty)}.")
+        if {*wanted.numbers} <= {*(sample.number_names or [])}:
+            self._of_numbers.blocks(sample, check)
+        for vocabulary in (v for v in self.features.vocabularies if v.column in sample.texts):
+            try:
+                vocabulary.encode(sample, check)
+            except InputError as error:  # All of this week's campaigns may well be new.
+                check.attention.append(str(error))
+        return check
 
     def numbers(self, values: np.ndarray) -> np.ndarray:
         """[rows, number_names] float16, of the columns in `features.names`."""

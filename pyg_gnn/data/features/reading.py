@@ -79,7 +79,7 @@ def read_features(
             f"{quote_some(counters)}. In a sorted table they would give the labels away. Keep a "
             "real feature with --set read.trusted_columns=NAME."
         )
-    found |= _emptied(used, options, sum(map(len, table.rows)))
+    found |= _emptied(used, options.ignored_columns, sum(map(len, table.rows)))
     return Features(pa.table(found), dates, {role: raw[c] for role, c in roles.items()}, check)
 
 
@@ -91,6 +91,9 @@ def read_other_columns(
     try:
         features = read_features(table, {}, options, trained, skipped)
         values = features.values
+        if trained and not table.rows:  # Every cell of these columns is empty.
+            names = [name for c, name in enumerate(table.columns) if c not in skipped]
+            values = pa.table(_emptied(trained, names, sum(map(len, rows))))
         if values.num_columns and values.num_rows != sum(map(len, rows)):  # Some are empty here.
             first, second = (np.concatenate([[], *r]).astype(np.int64) for r in (rows, table.rows))
             values = values.take(pc.index_in(first, pa.array(second)))
@@ -114,9 +117,9 @@ def _feature_columns(
     return list(names), unnamed
 
 
-def _emptied(trained: TrainedColumns, options: ReadOptions, size: int) -> dict[str, pa.Array]:
-    """A trained model does without an ignored column as if all its values were missing."""
-    ignored = {simplify(name) for name in options.ignored_columns}
+def _emptied(trained: TrainedColumns, columns: Collection[str], size: int) -> dict[str, pa.Array]:
+    """Those of a trained model's `columns`, such as ignored ones, with all their values missing."""
+    ignored = set(map(simplify, columns))
     return {
         name: pa.nulls(size, kind)
         for names, kind in ((trained.numbers, pa.float32()), (trained.texts, TEXT))

@@ -93,6 +93,7 @@ def from_tables(nodes: Source | None, edges: Source, how: GraphReading) -> NodeG
             adjacency=adjacency,
             edges=EdgeRows.between(source, target, of_edges) if how.edge_data else None,
             kinds=[kind for kind in sizes if kind],
+            edge_ends=[table.end_names for table in links.values()],
             labels=codes,
             classes=classes,
             times=None if days is None else _milliseconds(np.asarray(days)),
@@ -121,6 +122,8 @@ def _read_tables(
             edge_ids=lambda: read_edges(first_edges, options).ids,
             optional=("label", "split", "time") if kind else ("label",),
         )
+    if how.trained and how.kinds:
+        _require_tables(kinds, options)
     for ends, source in kinds.edges.items():
         name = "-".join(ends) * (len(kinds.edges) > 1)
         trained = _own_columns(name, how.trained.edges) if how.trained else None
@@ -141,6 +144,15 @@ def _read_tables(
             f"{quote_some(names, 20)}. Correct read.ignored_columns."
         )
     return tables, links, check
+
+
+def _require_tables(kinds: Kinds, options: ReadOptions) -> None:
+    if 1 < len(options.edge_ends) > len(kinds.edges):
+        raise InputError(
+            f"The model was trained with {len(options.edge_ends)} tables of edges, of the columns "
+            f"{quote_some(list(options.edge_ends))}, and here are {len(kinds.edges)}. Give each, "
+            "if need be without rows."
+        )
 
 
 def _own_columns(kind: str, columns: TrainedColumns) -> TrainedColumns:

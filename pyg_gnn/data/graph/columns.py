@@ -89,6 +89,10 @@ def edge_columns(table: Table, options: ReadOptions, node_ids: pa.Array | None) 
         free = [column for column in free if column not in roles.values()]
         roles.update(zip([role for role in ENDS if role not in roles], free, strict=False))
     require(table, roles, ENDS, *ENDS)
+    pairs = [[*map(simplify, pair.split(">"))] for pair in options.edge_ends]
+    names = [simplify(table.columns[roles[end]]) for end in ENDS]
+    if names[::-1] in pairs and names not in pairs and not options.columns.keys() & set(ENDS):
+        return {"source": roles["target"], "target": roles["source"]}
     return roles
 
 

@@ -23,7 +23,7 @@ from pyg_gnn.ops import CSR
 from pyg_gnn.storage.tensors import Meta, Tensors, pack_text, unpack_text
 
 MAX_NODES = 2**31 - 1
-_DESCRIPTION = ("classes", "kinds", "id_type", "label_type", "directed", "given_by")
+_DESCRIPTION = ("classes", "kinds", "id_type", "label_type", "directed", "given_by", "edge_ends")
 _CITATION_SIZES = (500, 1000)  # validation and test nodes, as is customary
 _DEGREES = np.unique(np.append(0, np.sqrt(2) ** np.arange(63)).round().astype(np.int64))
 
@@ -35,6 +35,7 @@ class NodeGraph(Columns):
     adjacency: CSR  # [N, N] row i lists, in order and once each, the other nodes that send to i
     edges: EdgeRows | None = None  # None if they were not asked for
     kinds: list[str] = field(default_factory=list)  # of node, if several; an id is then KIND:ID
+    edge_ends: list[str] = field(default_factory=list)  # as in `ReadOptions`
     labels: NDArray[np.int64]  # [N] position in `classes`, -1 without a label
     classes: list[str]
     id_type: str | None = None  # these two are for `as_given`

@@ -11,12 +11,17 @@ from pyg_gnn.data.graph.node_graph import NodeGraph
 
 
 def with_ages(edges: EdgeRows) -> EdgeRows:
-    """Dates become days before the latest, which mean the same in next month's graph."""
+    """Dates become days before the latest, which mean the same in next month's graph.
+
+    The last hundredth count as the latest, so that a stray 9999-12-31 does not age all others.
+    """
     dated = np.isin(edges.number_names or [], edges.date_names)
     if not dated.any() or not len(edges.source):
         return edges
     numbers = dense(edges.numbers).copy()
-    numbers[:, dated] = np.fmax.reduce(numbers[:, dated]) - numbers[:, dated]
+    for days in (numbers[:, column] for column in np.flatnonzero(dated)):
+        if len(known := days[~np.isnan(days)]):
+            days[:] = (np.quantile(known, 0.99, method="lower") - days).clip(min=0)
     return replace(edges, numbers=numbers)
 
 

@@ -92,6 +92,11 @@ class EdgeTable(_Located):
     source: np.ndarray  # [E] int32 positions in ids, -1 for an end that is missing
     target: np.ndarray  # [E]
 
+    @property
+    def end_names(self) -> str:
+        """As in `ReadOptions.edge_ends`."""
+        return ">".join(self._table.columns[self._roles[end]] for end in ENDS)
+
 
 def read_edges(
     source: Source,
