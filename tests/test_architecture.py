@@ -9,7 +9,7 @@ PACKAGE = Path(__file__).parents[1] / "pyg_gnn"
 LEVELS = [
     {"__main__"},
     {"cli"},
-    {"sessions", "nodes"},
+    {"sessions", "next_item", "nodes"},
     {"runs", "models"},
     {"training", "report"},
     {"loaders"},

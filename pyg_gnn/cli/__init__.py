@@ -9,13 +9,13 @@ from typing import Annotated
 
 import typer
 
-from pyg_gnn.cli import nodes, sessions
+from pyg_gnn.cli import next_item, nodes, sessions
 from pyg_gnn.cli.flags import with_flag_for_each_file
 from pyg_gnn.cli.messages import showing_checks
 from pyg_gnn.errors import InputError
 
 app = typer.Typer(
-    help="Graph networks for two questions: will this session buy, and what class is this node?",
+    help="Graph networks: will this session buy, what comes next, and what class is this node?",
     epilog="\b\nExamples:\n  pyg-gnn sessions train\n  pyg-gnn nodes train --data cora",
     no_args_is_help=True,
     add_completion=False,
@@ -24,6 +24,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(sessions.app, name="sessions")
+app.add_typer(next_item.app, name="next")
 app.add_typer(nodes.app, name="nodes")
 
 

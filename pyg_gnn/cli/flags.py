@@ -13,7 +13,7 @@ from typer import Argument, Option
 from pyg_gnn.errors import InputError
 
 Settings = dict[str, Any]
-_TABLE_FLAGS = ("--clicks", "--buys", "--items", "--users", "--nodes", "--edges")
+_TABLE_FLAGS = ("--clicks", "--buys", "--items", "--users", "--only", "--nodes", "--edges")
 
 
 def _flag(metavar: str, help: str, *names: str) -> Any:
@@ -30,7 +30,7 @@ BatchSize = Annotated[int | None, _flag("N", "Examples a step.")]
 Seed = Annotated[int | None, _flag("N", "Seeds the split, the weights and the batches.")]
 Seeds = Annotated[int | None, _flag("N", "Repeat with N seeds; give mean and deviation.")]
 Split = Annotated[
-    str | None, _flag("time|random|column|public", "What is held out. Default: by the data.")
+    str | None, _flag("time|order|random|column|public", "What is held out. Default: by the data.")
 ]
 TestFrom = Annotated[str | None, _flag("YYYY-MM-DD", "Test on all from this date on.")]
 Refit = Annotated[bool, Option("--refit", help="After measuring, train again on all rows.")]

@@ -55,6 +55,12 @@ def say_metrics(columns: Mapping[str, Mapping[str, float | None]], title: str = 
         say(f"{name:<{width}}" + "".join(f"{text:>{cell}}" for text in cells))
 
 
+def say_effects(explained: Any) -> None:
+    """The rows of a DataFrame with the strongest `effect`."""
+    strongest = explained.sort_values("effect", key=abs, ascending=False).head(15)
+    say(strongest.to_string(index=False, float_format="{:.4f}".format, na_rep="-"))
+
+
 def as_flags(name: str, paths: Any) -> list[Any]:
     """The words of a command line that name `paths`: None, one, or several."""
     several = paths if isinstance(paths, list | tuple) else [paths] if paths else []

@@ -7,17 +7,23 @@ import typer
 from typer import Option
 
 from pyg_gnn.cli import flags, tasks
-from pyg_gnn.cli.messages import as_flags, say, say_metrics
+from pyg_gnn.cli.messages import as_flags, say, say_effects, say_metrics
 from pyg_gnn.cli.tasks import load_task
 from pyg_gnn.storage.atomic import refuse_existing
 
 app = typer.Typer(help="Will a session buy, and which items?", no_args_is_help=True)
 
-_CLICKS = flags.tables("A table of clicks, or of all events.")
-Clicks = Annotated[list[Path], _CLICKS]
+CLICKS = flags.tables("A table of clicks, or of all events.")
+Clicks = Annotated[list[Path], CLICKS]
 Buys = Annotated[list[Path] | None, flags.tables("A table of purchases.")]
 Items = Annotated[list[Path] | None, flags.tables("A table of the items' attributes.")]
 Users = Annotated[list[Path] | None, flags.tables("A table of the users' attributes.")]
+Data = Annotated[
+    list[str] | None,
+    Option(metavar="demo|demo-events|yoochoose|DIR", help="Default: demo, a generated shop."),
+]
+Session = Annotated[str, Option(metavar="ID", help="The session to explain.")]
+Page = Annotated[Path | None, Option(metavar="FILE", help="The drawing. Default: session-ID.html.")]
 
 
 @app.command(
@@ -27,11 +33,8 @@ Users = Annotated[list[Path] | None, flags.tables("A table of the users' attribu
 )
 @flags.including(flags.training)
 def train(
-    data: Annotated[
-        list[str] | None,
-        Option(metavar="demo|demo-events|yoochoose|DIR", help="Default: demo, a generated shop."),
-    ] = None,
-    clicks: Annotated[list[Path] | None, _CLICKS] = None,
+    data: Data = None,
+    clicks: Annotated[list[Path] | None, CLICKS] = None,
     buys: Buys = None,
     items: Items = None,
     users: Users = None,
@@ -54,8 +57,14 @@ def train(
 
 
 def _next_command(config: Any, run: Path) -> list[Any]:
-    clicks = config.clicks or load_task("sessions").reading.files_named(config.data)[0]
-    return ["predict", run, *as_flags("clicks", clicks), "--out", "scores.csv"]
+    return ["predict", run, *clicks_of(config), "--out", "scores.csv"]
+
+
+def clicks_of(config: Any) -> list[Any]:
+    """The flags that name a run's own clicks."""
+    from pyg_gnn.datasets.named_logs import files_named
+
+    return as_flags("clicks", config.clicks or files_named(config.data)[0])
 
 
 @app.command(
@@ -113,10 +122,8 @@ def evaluate(
 def explain(
     run: flags.Run,
     clicks: Clicks,
-    session: Annotated[str, Option(metavar="ID", help="The session to explain.")],
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="The drawing. Default: session-ID.html.")
-    ] = None,
+    session: Session,
+    out: Page = None,
     overwrite: flags.Overwrite = False,
     items: Items = None,
     users: Users = None,
@@ -129,6 +136,5 @@ def explain(
     model = load_task("sessions").load(run, **settings)
     found = model.explain(clicks, session, out=out, overwrite=overwrite, items=items, users=users)
     say(f"\nSession {session} scores {found.attrs['score']:.4f}\n")
-    strongest = found.sort_values("effect", key=abs, ascending=False).head(15)
-    say(strongest.to_string(index=False, float_format="{:.4f}".format, na_rep="-"))
+    say_effects(found)
     say(f"\nWrote {out}")

@@ -17,13 +17,15 @@ from pyg_gnn.cli.messages import say, say_metrics
 from pyg_gnn.errors import InputError
 from pyg_gnn.progress import working
 
+PACKAGES = {"sessions": "sessions", "next": "next_item", "nodes": "nodes"}  # by command
+
 
 def load_task(task: str) -> Any:
     """Import a task, which imports torch, once the flags have been found sound."""
     gc.disable()  # torch and PyG make a million objects that live for good; do not scan them
     try:
         with working("Loading PyTorch"):
-            return import_module(f"pyg_gnn.{task}")
+            return import_module(f"pyg_gnn.{PACKAGES[task]}")
     finally:
         # glibc hands freed memory back to the system, to be faulted in again at the next step,
         # until it has once freed a large block (see M_MMAP_THRESHOLD in mallopt(3)).
@@ -48,7 +50,8 @@ def train(task: str, options: dict[str, Any], next_command: Callable[[Any, Path]
         "train": {},
     } | model.metrics  # An old run may lack them.
     say_metrics(metrics["candidates"], "Candidates, on validation")
-    say(f"\nmodel: {' + '.join(metrics.get('members') or [model.config.model])}")
+    if hasattr(model.config, "model"):
+        say(f"\nmodel: {' + '.join(metrics.get('members') or [model.config.model])}")
     say_metrics({part: metrics[part] for part in ("train", "validation", "test")})
     if metrics["refit"]:
         say(metrics["data"]["refit"])

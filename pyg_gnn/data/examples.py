@@ -22,6 +22,7 @@ class Examples:
         strata: [N] what a random split keeps in proportion, if not the labels.
         fingerprints: Gives a hash of each input, by which a resumed run notices changed data.
         times: [N] epoch milliseconds, or `io.times.INVALID` where that is unknown.
+        order: [N] where there are no times: the places in the file, which stand in for them.
         marks: [N] for ids that may be used again: text that, with `times`, tells the uses apart.
         given: [N] the parts that the data itself assigns, and `given_by` what assigns them.
         by_time: Whether to split by time if nothing else is asked for.
@@ -37,6 +38,7 @@ class Examples:
     fingerprints: Callable[[], Mapping[str, str]] = dict
     strata: np.ndarray | None = None
     times: np.ndarray | None = None
+    order: np.ndarray | None = None
     marks: pa.DictionaryArray | None = None
     given: np.ndarray | None = None
     given_by: Literal["column", "public"] = "column"

@@ -22,7 +22,7 @@ from pyg_gnn.settings import Settings, Share
 UNUSED, TRAIN, VALIDATION, TEST = range(4)
 PARTS = {"train": TRAIN, "validation": VALIDATION, "test": TEST}
 SPLIT_COLUMNS = "split data_split dataset_split subset partition set"
-SplitKind = Literal["time", "random", "column", "public"]
+SplitKind = Literal["time", "order", "random", "column", "public"]
 
 _SPELLINGS = PARTS | {"training": TRAIN, "testing": TEST}
 _SPELLINGS |= dict.fromkeys(("val", "valid", "dev"), VALIDATION)
@@ -186,6 +186,8 @@ def _kind(examples: Examples, options: SplitOptions) -> SplitKind:
             f"A split by time needs a time column for the {noun}. Name it with --column "
             "time=NAME, or use --split random."
         )
+    if kind == "order" and examples.order is None:
+        raise InputError("--split order is for next items in a log without times. Use another.")
     if kind in ("column", "public"):
         if examples.given is None:
             needed = "a split column" if kind == "column" else "a named set or a Data with masks"
@@ -196,7 +198,8 @@ def _kind(examples: Examples, options: SplitOptions) -> SplitKind:
                 f"The {noun} come with a split of their own. Drop --val-fraction and "
                 "--test-fraction, or draw another with --split time or random."
             )
-    return kind or ("time" if examples.by_time and examples.times is not None else "random")
+    timeless: SplitKind = "random" if examples.order is None else "order"
+    return kind or ("time" if examples.by_time and examples.times is not None else timeless)
 
 
 def _from_date(examples: Examples, date: datetime) -> np.ndarray:
@@ -236,6 +239,8 @@ def _hold_out(
                 order[tied] = own_generator(seed, "ties").permutation(order[tied])
                 label = f"{examples.noun} of the same time that are dealt to two parts at random"
                 check.count(label, tied.sum(), of=total, meaning="--test-from cuts between dates.")
+    elif examples.order is not None and kind != "random":
+        order = rows[np.argsort(-examples.order[rows])]
     else:
         order = shuffled(examples, rows, seed)
     parts[order[: test + validation]] = VALIDATION

@@ -1,10 +1,11 @@
 """Writing results as CSV or Parquet."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, TypeAlias
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,6 +21,7 @@ _OTHER_FORMATS = (
     *(".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl", ".feather"),
     *(".7z", ".tar", ".tgz", ".zip", ".xz", ".npy", ".npz", ".pkl", ".pt"),
 )
+STR = pd.StringDtype("pyarrow", na_value=np.nan)  # pandas' `str`
 CSV_CHUNK_CELLS = 1 << 21
 # A spreadsheet would run such a cell: it starts as a formula does, and is more than a plain word.
 FORMULA = r"^(?:=.|[-+@].*[(|!=])"
@@ -99,3 +101,15 @@ def _cells(values: pa.Array, delimiter: str) -> pa.Array:
 
 def _join(parts: list[pa.Array | pa.Scalar], separator: str) -> pa.Array:
     return pc.binary_join_element_wise(*parts, pa.scalar(separator, TEXT))
+
+
+def as_frame(parts: Sequence[Mapping[str, pa.Array | np.ndarray]]) -> pd.DataFrame:
+    """Column by column: Arrow's conversion of a whole table takes 0.4 ms, however small."""
+    columns = {}
+    for name, first in parts[0].items():
+        pieces = [part[name] for part in parts]
+        if isinstance(first, np.ndarray) or pa.types.is_integer(first.type):
+            columns[name] = np.concatenate(pieces)
+        else:
+            columns[name] = STR.__from_arrow__(pa.chunked_array(pieces))
+    return pd.DataFrame(columns, copy=False)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 PADDING = -1
+DEVIATIONS = 4  # fixed shapes leave this much room above a batch's mean size
 
 
 class Loader(ABC):
@@ -59,3 +60,14 @@ def has_room(device: torch.device, *tensors: Tensor) -> bool:
         return device.type == "cpu"
     needed = sum(tensor.nbytes for tensor in tensors if not tensor.is_cuda)
     return needed < torch.cuda.mem_get_info(device)[0] // 2
+
+
+class RowLoader(Loader):
+    """Batches of the rows of a named tuple of tensors."""
+
+    def __init__(self, rows: Any, batch_size: int) -> None:
+        super().__init__(torch.arange(len(rows[0])), batch_size, shuffle=True)
+        self.rows = rows
+
+    def collate(self, index: Tensor) -> Any:
+        return type(self.rows)(*(part.index_select(0, index).to(self.device) for part in self.rows))

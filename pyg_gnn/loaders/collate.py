@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -34,3 +36,15 @@ def collate(
 def names_nodes(name: str) -> bool:
     """PyG's rule: such a field is joined along its last dimension, and shifted."""
     return "index" in name or name == "face"
+
+
+def fixed_spans(
+    ptr: Tensor, index: Tensor, real: Tensor, fillers: Tensor, capacity: int
+) -> Selection:
+    """As `spans`, with exactly `capacity` elements. Those of filler graphs have source zero."""
+    start = ptr[index]
+    used = ((ptr[1:][index] - start) * real).cumsum(0)
+    offsets = F.pad(used + (capacity - used[-1:]) * fillers // fillers[-1:], (1, 0))
+    place = torch.arange(capacity, device=ptr.device)
+    owner = torch.searchsorted(offsets[1:], place, right=True)
+    return Selection(offsets, owner, (place + (start - offsets[:-1])[owner]) * real[owner])

@@ -14,11 +14,9 @@ from torch_geometric.data import Batch
 
 from pyg_gnn.data.clicks.schema import batch_levels
 from pyg_gnn.datasets.session_dataset import SessionDataset, widen
-from pyg_gnn.loaders.base import PADDING
-from pyg_gnn.loaders.collate import Selection, collate
+from pyg_gnn.loaders.base import DEVIATIONS, PADDING
+from pyg_gnn.loaders.collate import Selection, collate, fixed_spans
 from pyg_gnn.loaders.graph_loader import GraphLoader
-
-DEVIATIONS = 4  # fixed shapes leave this much room above a batch's mean size
 
 
 class SessionLoader(GraphLoader):
@@ -48,7 +46,7 @@ class SessionLoader(GraphLoader):
         real = index != PADDING
         index, fillers = index * real, (~real).cumsum(0)
         joined = {
-            kind: _fixed_spans(self._ptrs[kind], index, real, fillers, capacity)
+            kind: fixed_spans(self._ptrs[kind], index, real, fillers, capacity)
             for kind, capacity in (("x", num_nodes), ("edge_index", num_edges))
         }
         batch, owner = self._batch(index, joined), joined["edge_index"].owner
@@ -110,15 +108,3 @@ def collate_all(graphs: Mapping[str, np.ndarray], device: torch.device) -> Simpl
     fields = {name: torch.from_numpy(graphs[name]).to(device) for name in levels}
     selections = {name: by_level.get(level, by_level["node"]) for name, level in levels.items()}
     return SimpleNamespace(**collate(fields, selections, widen))
-
-
-def _fixed_spans(
-    ptr: Tensor, index: Tensor, real: Tensor, fillers: Tensor, capacity: int
-) -> Selection:
-    """As `spans`, with exactly `capacity` elements. Those of filler graphs have source zero."""
-    start = ptr[index]
-    used = ((ptr[1:][index] - start) * real).cumsum(0)
-    offsets = F.pad(used + (capacity - used[-1:]) * fillers // fillers[-1:], (1, 0))
-    place = torch.arange(capacity, device=ptr.device)
-    owner = torch.searchsorted(offsets[1:], place, right=True)
-    return Selection(offsets, owner, (place + (start - offsets[:-1])[owner]) * real[owner])

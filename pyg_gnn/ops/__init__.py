@@ -8,7 +8,8 @@ from pyg_gnn.ops.graph import Graph
 from pyg_gnn.ops.linear import linear
 from pyg_gnn.ops.relu_max import relu_max
 from pyg_gnn.ops.sample_neighbors import random_walk, renumber, sample_neighbors
-from pyg_gnn.ops.spmm import spmm
+from pyg_gnn.ops.spmm import sddmm, spmm
+from pyg_gnn.ops.top_k import top_k
 from pyg_gnn.ops.topk_readout import topk_readout
 
 __all__ = [
@@ -21,7 +22,9 @@ __all__ = [
     "relu_max",
     "renumber",
     "sample_neighbors",
+    "sddmm",
     "spmm",
+    "top_k",
     "topk_readout",
     "trace_backends",
     "use_backend",

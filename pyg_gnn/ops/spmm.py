@@ -21,6 +21,16 @@ def spmm(matrix: CSR, x: Tensor) -> Tensor:
     return _run(x, matrix, kernel)
 
 
+def sddmm(matrix: CSR, left: Tensor, right: Tensor) -> Tensor:
+    """[entries] `left @ right.T` at the entries of `matrix` alone, whose weights are not read."""
+    if left.dim() != 2 or (len(left), *right.shape) != (*matrix.shape, left.shape[1]):
+        shapes = f"{list(left.shape)} and {list(right.shape)}"
+        raise ValueError(f"expected a row for each row and column of {matrix.shape}, got {shapes}")
+    if right.dtype != left.dtype or (kernel := find_kernel("spmm", left)) is None:
+        return (left[matrix.row] * right[matrix.col]).sum(1)
+    return _entry_products(matrix, left, right, kernel)
+
+
 def _reference(matrix: CSR, x: Tensor) -> Tensor:
     messages = x[matrix.col]
     if matrix.weight is not None:
@@ -38,9 +48,8 @@ def _run(x: Tensor, matrix: CSR, kernel: ModuleType) -> Tensor:
 
 
 def _entry_products(matrix: CSR, left: Tensor, right: Tensor, kernel: ModuleType) -> Tensor:
-    """[entries] for each entry (i, j), the dot product of `left[i]` and `right[j]`."""
     if needs_grad(left, right):
-        return (left[matrix.row] * right[matrix.col]).sum(1)
+        return _Sddmm.apply(left, right, matrix, kernel)
     out = left.new_empty(matrix.col.shape)
     kernel.entry_products(matrix.row, matrix.col, left.contiguous(), right.contiguous(), out)
     return out
@@ -62,3 +71,16 @@ class _Spmm(torch.autograd.Function):
             _entry_products(matrix, grad, ctx.saved_tensors[0], kernel) if for_weight else None
         )
         return of_x, of_weight, None, None
+
+
+class _Sddmm(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor, matrix: CSR, kernel: ModuleType) -> Tensor:
+        ctx.matrix, ctx.kernel = matrix, kernel
+        ctx.save_for_backward(left, right)
+        return _entry_products(matrix, left, right, kernel)  # gradients are off in here
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (left, right), matrix = ctx.saved_tensors, ctx.matrix.with_weight(grad)
+        return _run(right, matrix, ctx.kernel), _run(left, matrix.T, ctx.kernel), None, None

@@ -9,6 +9,7 @@ from pyg_gnn.report.charts import PALETTE, Line, line_chart
 from pyg_gnn.report.page import Markup, card, grid, note, section, table, tag, write_page
 
 WORDS = {"auc": "AUC", "f1": "F1", "roc": "ROC", "recsys": "RecSys", "jaccard": "Jaccard"}
+WORDS |= {"mrr": "MRR", "ndcg": "NDCG", "20": "at 20"}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """A trained session model, and what one does with it."""
 
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,17 +16,16 @@ from pyg_gnn.data.clicks.encoder import SessionEncoder
 from pyg_gnn.data.clicks.inputs import Inputs
 from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.clicks.prefixes import prefixes_of
-from pyg_gnn.data.clicks.reading import read_events
+from pyg_gnn.data.clicks.reading import as_in_training, read_events
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import as_given
 from pyg_gnn.io.options import ReadOptions
-from pyg_gnn.io.output import table_writer
+from pyg_gnn.io.output import STR, as_frame, table_writer
 from pyg_gnn.io.times import MINUTE_MS
-from pyg_gnn.ops.cpu.cores import sharing_cores
+from pyg_gnn.ops.cpu.cores import sharing_cores, sharing_cores_for
 from pyg_gnn.runs import Scores, TrainedModel
 from pyg_gnn.runs.files import Saved, mixed_files
-from pyg_gnn.runs.settings import merge
 from pyg_gnn.sessions.challenge import Thresholds
 from pyg_gnn.sessions.checks import check_ids, check_inputs, require_both_classes
 from pyg_gnn.sessions.config import SessionConfig
@@ -36,10 +35,8 @@ from pyg_gnn.sessions.outcomes import Outcomes
 from pyg_gnn.sessions.reading import examples_of
 from pyg_gnn.sessions.scoring import Result, Scored, Scorer
 from pyg_gnn.storage.atomic import atomic_write
-from pyg_gnn.storage.files import Source
+from pyg_gnn.storage.files import Source, is_empty
 from pyg_gnn.storage.tensors import Meta, Tensors
-
-_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # pandas' `str`
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -58,21 +55,21 @@ class SessionModel(TrainedModel):
 
     def predict(self, clicks: Source, **tables: Source | None) -> pd.DataFrame:
         """`session_id` and `score`: the chance that the session buys."""
-        if _is_empty(clicks):
+        if is_empty(clicks):
             return _no_rows("session_id")
         log, scorer = self._read(clicks, **tables)
-        with _cores_for(log):
+        with sharing_cores_for(len(log.item)):
             scored = [part.sessions() for part in scorer(log, items=False)]
-        return _frame([*scored, *self._clickless(log)])
+        return as_frame([*scored, *self._clickless(log)])
 
     def predict_items(self, clicks: Source, **tables: Source | None) -> pd.DataFrame:
         """`session_id`, `item_id` and `score`: the chance of the item, if its session buys."""
         self._require_items()
-        if _is_empty(clicks):
+        if is_empty(clicks):
             return _no_rows("session_id", "item_id")
         log, scorer = self._read(clicks, **tables)
-        with _cores_for(log):
-            return _frame([part.of_items().items() for part in scorer(log)])
+        with sharing_cores_for(len(log.item)):
+            return as_frame([part.of_items().items() for part in scorer(log)])
 
     @sharing_cores()
     def write_predictions(  # type: ignore[override]
@@ -199,11 +196,7 @@ class SessionModel(TrainedModel):
 
     @cached_property
     def _options(self) -> ReadOptions:
-        """One session alone could not show that its times are as rounded as training's were."""
-        asked = self.config.read.model_dump(exclude_none=True)
-        read = ReadOptions(**merge(self.inferred, asked))
-        rounded = read.rounded_times or self.shape.time_step >= MINUTE_MS
-        return read.replace(rounded_times=rounded, columns=read.columns | {"split": "none"})
+        return as_in_training(self.config.read, self.inferred, self.shape.time_step >= MINUTE_MS)
 
     @cached_property
     def _unlabelled(self) -> ReadOptions:
@@ -239,26 +232,5 @@ class SessionModel(TrainedModel):
             )
 
 
-def _cores_for(log: ClickLog) -> AbstractContextManager[None]:
-    """Watching the cores takes a thread, which would cost more than scoring a few sessions."""
-    return sharing_cores() if len(log.item) > 1000 else nullcontext()
-
-
-def _is_empty(clicks: Source) -> bool:
-    return isinstance(clicks, list | tuple | pd.DataFrame) and not len(clicks)
-
-
 def _no_rows(*ids: str) -> pd.DataFrame:
-    return pd.DataFrame({name: pd.array([], _TEXT) for name in ids} | {"score": np.zeros(0, "f4")})
-
-
-def _frame(parts: list[Result]) -> pd.DataFrame:
-    """Column by column: Arrow's conversion of a whole table takes 0.4 ms, however small."""
-    columns = {}
-    for name, first in parts[0].items():
-        pieces = [part[name] for part in parts]
-        if isinstance(first, np.ndarray) or pa.types.is_integer(first.type):
-            columns[name] = np.concatenate(pieces)
-        else:
-            columns[name] = _TEXT.__from_arrow__(pa.chunked_array(pieces))
-    return pd.DataFrame(columns, copy=False)
+    return pd.DataFrame({name: pd.array([], STR) for name in ids} | {"score": np.zeros(0, "f4")})

@@ -4,19 +4,15 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from pyg_gnn.data.clicks.attributes import read_attributes
 from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.data.features.columns import Columns
-from pyg_gnn.data.splits import parts_named
 from pyg_gnn.data_check import DataCheck
-from pyg_gnn.datasets import SessionDataset, demo_events, demo_shop
-from pyg_gnn.datasets.yoochoose import log_files
+from pyg_gnn.datasets import SessionDataset, demo_events
+from pyg_gnn.datasets.named_logs import files_named
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.table import used_bytes
 from pyg_gnn.sessions.config import SessionConfig
 from pyg_gnn.storage.cache import fingerprint
 
@@ -48,7 +44,6 @@ def read_sessions(
     covered = log.fields.get("covered", np.ones_like(chosen))
     check.count("sessions left out by min_clicks or sample", covered.sum() - len(dataset))
     check.notes |= {"sessions": len(dataset), "sessions that buy": int((examples.labels > 0).sum())}
-    given = parts_named(log.ids["split"], log.fields["split"]) if "split" in log.fields else None
     sources = {
         role: table for role, table in {"item": items, "user": users}.items() if table is not None
     }
@@ -65,35 +60,14 @@ def read_sessions(
             dataset.fingerprints
             | {f"{role}s": fingerprint(table) for role, table in sources.items()}
         ),
-        given=given,
     )
 
 
-def files_named(data: str) -> tuple[Any, Any]:
-    """The files of the clicks and of the buys that `--data` stands for."""
-    if data == "demo-events":
-        return demo_events()[0], None
-    return demo_shop() if data == "demo" else log_files(None if data == "yoochoose" else data)
-
-
 def examples_of(log: ClickLog, chosen: np.ndarray) -> Examples:
-    """The `chosen` sessions [S] have labels. Another week's log may use the same ids again."""
+    """The `chosen` sessions [S] have labels."""
     if "bought" not in log.fields:
         raise InputError(
             "The clicks do not say who bought. Give the purchases with --buys, or name a column "
             "with --column event=NAME or --column label=NAME."
         )
-    ids, first_clicks = log.session_ids, log.click_ptr[:-1]
-    if b"@" in used_bytes(ids):  # The same session may have been read without `session_gap`.
-        ids = pc.replace_substring_regex(ids, r"@[-\d]+T[\d:.]+$", "")
-    return Examples(
-        data=log,
-        noun="sessions",
-        ids=ids,
-        labels=np.where(chosen, log.fields["bought"], np.int8(-1)),
-        classes=("0", "1"),
-        check=log.check,
-        times=None if log.time is None else log.time[first_clicks],
-        marks=pa.DictionaryArray.from_arrays(log.item[first_clicks], log.item_ids),
-        by_time=True,
-    )
+    return log.examples(np.where(chosen, log.fields["bought"], np.int8(-1)), ("0", "1"))

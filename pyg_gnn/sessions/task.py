@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from pyg_gnn import runs
+from pyg_gnn.datasets.named_logs import NAMED_LOGS
 from pyg_gnn.sessions.config import SessionConfig
 from pyg_gnn.sessions.migrations import from_format_1
 from pyg_gnn.sessions.model import SessionModel
@@ -15,11 +16,7 @@ TASK = runs.Task(
     name="sessions",
     config=SessionConfig,
     inputs=("data", "clicks", "buys", "items", "users"),
-    named_data={
-        "demo": "a generated demo shop",
-        "demo-events": "a generated demo shop with carts and users",
-        "yoochoose": "yoochoose",
-    },
+    named_data=NAMED_LOGS,
     read=read_sessions,
     prepare=PreparedSessions,
     model=SessionModel,

@@ -34,6 +34,10 @@ def parts_of(source: Source) -> list[Any]:
     return [folder / match for match in sorted(matches)] or [path]
 
 
+def is_empty(source: object) -> bool:
+    return isinstance(source, list | tuple | pd.DataFrame) and not len(source)
+
+
 def is_on_disk(source: object) -> bool:
     if isinstance(source, list | tuple):
         return bool(source) and all(map(is_on_disk, source))

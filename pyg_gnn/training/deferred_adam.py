@@ -50,7 +50,7 @@ class DeferredAdam:
 
     def flush(self) -> None:
         """Bring every row up to date. When this is called changes no later result."""
-        self.kernel.catch_up(torch.arange(len(self.clock)), *self._state())
+        self._catch_up(torch.arange(len(self.clock)))
 
     def close(self) -> None:
         self.flush()
@@ -72,7 +72,11 @@ class DeferredAdam:
         low, high = index.aminmax() if index.numel() else (0, 0)
         if low < 0 or high >= len(self.clock):
             raise IndexError(f"rows {low} to {high} are looked up in a table of {len(self.clock)}")
-        self.kernel.catch_up(index.long().flatten().contiguous(), *self._state())
+        self._catch_up(index.long().flatten().contiguous())
+
+    def _catch_up(self, rows: Tensor) -> None:
+        if not self.table.lazy:
+            self.kernel.catch_up(rows, *self._state())
 
     def _state(self) -> tuple[object, ...]:
         return self.steps, self._schedule, self.clock, self.table.weight, self.mean, self.square

@@ -14,7 +14,8 @@ from torch.testing import assert_close
 from torch_geometric.data import Data
 from torch_geometric.nn import global_mean_pool
 
-from pyg_gnn import nodes, sessions
+from benchmarks.next_logs import wandering
+from pyg_gnn import next_item, nodes, sessions
 from pyg_gnn.loaders import SessionLoader
 from pyg_gnn.models import GCN, TopKNet
 from pyg_gnn.nn import GCNConv
@@ -52,6 +53,26 @@ def test_every_session_command(flags, run, shop, replays):
     pd.testing.assert_frame_equal(pd.read_csv("auto.csv"), pd.read_csv("cpu.csv"), atol=1e-4)
     assert "auc" in run("sessions evaluate auto --clicks c.csv --buys b.csv")[1]
     assert "Wrote" in run("sessions explain auto --clicks c.csv --session 7")[1]
+
+
+def test_every_next_command(run, replays):
+    clicks = wandering(250, items=60)
+    kinds = np.where(clicks.index % 7, "view", "cart")
+    clicks.assign(event_type=kinds, category=clicks.item_id // 10).to_csv("c.csv", index=False)
+    train = "next train --clicks c.csv --epochs 2 --set hidden=64 --set negatives=64"
+    for device in ("cpu", "auto"):
+        code, printed = run(f"{train} --set dropout=0 --device {device} --out {device}")
+        assert (code, "could not be captured" in printed) == (0, False)
+        assert bool(replays) == (device == "auto")
+        predict = f"next predict cpu --clicks c.csv --top 3 --exclude-seen --out {device}.csv"
+        assert run(f"{predict} --device {device}")[0] == 0
+    on_cpu, on_gpu = (losses(next_item.load(name).metrics["history"]) for name in ("cpu", "auto"))
+    assert on_gpu == pytest.approx(on_cpu, rel=0.1)
+    assert pd.read_csv("auto.csv").score.tolist() == pytest.approx(
+        pd.read_csv("cpu.csv").score, abs=1e-3
+    )
+    assert "mrr_20" in run("next evaluate auto --clicks c.csv")[1]
+    assert "Wrote" in run("next explain auto --clicks c.csv --session 7")[1]
 
 
 @pytest.mark.parametrize(

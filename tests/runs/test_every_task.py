@@ -11,7 +11,7 @@ import yaml
 from pandas.testing import assert_frame_equal
 from torch.testing import assert_close
 
-from pyg_gnn import nodes, runs, sessions
+from pyg_gnn import next_item, nodes, runs, sessions
 from pyg_gnn.data.splits import draw_split
 from pyg_gnn.errors import InputError
 from pyg_gnn.runs.fitting import fit_candidate
@@ -49,7 +49,7 @@ class Case:
         return self.with_main(self.main.assign(split=np.array(names, object)[number % len(names)]))
 
 
-@pytest.fixture(params=["sessions", "nodes", "toy"])
+@pytest.fixture(params=["sessions", "next", "nodes", "toy"])
 def case(request, shop, tables):
     if request.param == "sessions":
         return Case(
@@ -58,6 +58,10 @@ def case(request, shop, tables):
             "session_id",
             {"epochs": 3, "hidden": 8},
         )
+    if request.param == "next":
+        clicks = shop[0][shop[0].session_id.duplicated(keep=False)][:1200]
+        settings = {"epochs": 2, "hidden": 8, "negatives": 16}
+        return Case(next_item.TASK, {"clicks": clicks}, "session_id", settings)
     if request.param == "nodes":
         return Case(nodes.TASK, tables, "id", {"epochs": 3, "hidden": 8, "model": "sage"})
     rows = tables["nodes"].assign(label=(tables["nodes"].f0 > 0).astype(int))
@@ -81,8 +85,12 @@ def test_a_run_is_saved_whole_and_loads_as_it_was(case, tmp_path):
 def test_the_held_out_predictions_are_those_of_predict(case):
     model = case.train(**{"live": False} if case.task is sessions.TASK else {})
     held_out, sizes = model.predictions, model.metrics["split"]
+    if case.task is next_item.TASK:  # It has a row for each prefix: take each session's last.
+        held_out = held_out.drop_duplicates(case.key, keep="last").reset_index(drop=True)
+        case = case.with_main(case.main[case.main.duplicated(case.key, keep="last")])
     assert held_out.split.value_counts().to_dict() == {p: sizes[p] for p in ("validation", "test")}
-    again = case.predict(model).set_index(case.key).loc[held_out[case.key]].reset_index()
+    again = case.predict(model).drop_duplicates(case.key).drop(columns="rank", errors="ignore")
+    again = again.set_index(case.key).loc[held_out[case.key]].reset_index()
     assert_frame_equal(held_out[again.columns], again, atol=1e-5)
 
 
@@ -108,7 +116,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(case, tmp_path, monkeypatch, 
 
     def interrupt(self, done):
         set_progress(self, done)
-        refitting = self.config.patience is None
+        refitting = self.config.patience is None and isinstance(self.config, runs.RunConfig)
         if done > 0.3 and refitting == (stop_at == "refit"):
             signal.raise_signal(signal.SIGTERM)
 
@@ -148,7 +156,7 @@ def test_a_split_column_decides_and_is_no_input(case):
 
 def test_validation_is_drawn_from_training_if_the_column_has_none(case):
     case = case.with_split("train", "train", "test")
-    held_out = case.train(val_fraction=0.25).predictions
+    held_out = case.train(val_fraction=0.25).predictions.drop_duplicates(case.key)
     parts = case.main.groupby(case.key).split.first()[held_out[case.key]].to_numpy()
     assert ((parts == "test") == (held_out.split == "test")).all()
     assert (held_out.split == "validation").mean() == pytest.approx(1 / 3, abs=0.01)
@@ -174,6 +182,7 @@ def test_a_refit_learns_from_all_rows_and_keeps_the_held_out_results(case, tmp_p
             test_fraction=0,
             epochs=refitted.config.epochs,
             weight_decay=held.config.weight_decay,
+            batch_size=held.config.batch_size,
         ),
     )
     assert refitted.evaluate(**case.tables)["seen_in_training"] == 1
@@ -187,10 +196,12 @@ def test_a_run_without_held_out_rows_drops_the_predictions_of_the_one_before(cas
 
 
 def test_a_runs_config_lets_the_defaults_follow_other_data(case, tmp_path):
-    name = "batch_size" if case.task is toy_task.TASK else "weight_decay"
+    name = "batch_size" if case.task in (toy_task.TASK, next_item.TASK) else "weight_decay"
     first, path = case.train(out=tmp_path), tmp_path / "config.yaml"
     assert_same_weights(runs.train(case.task, config=path, **case.tables), first)
     other = case.with_main(case.main[case.main[case.key].factorize()[0] % 10 > 0])
+    if case.task is next_item.TASK:  # Its batches follow the sessions' length.
+        other = case.with_main(case.main.groupby(case.key).head(2))
     followed = runs.train(case.task, config=path, **other.tables).config
     assert followed == other.train().config
     assert getattr(followed, name) != getattr(first.config, name)
@@ -204,7 +215,7 @@ def test_many_fits_share_one_preparation(case):
     prepared = case.task.prepare(config, examples, draw_split(examples, config, 0))
     (config,) = prepared.candidates().values()
     trials = [fit_candidate(prepared, config.replace(hidden=hidden)) for hidden in (4, 8)]
-    assert_same_weights(trials[1], case.train())
+    assert_same_weights(prepared.model(trials[1]), case.train())
 
 
 def test_validation_chooses_among_the_toys_candidates():

@@ -14,7 +14,7 @@ from pyg_gnn.io.ids import id_text, without_point_zero
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.roles import find_columns, require
 from pyg_gnn.io.sources import open_table
-from pyg_gnn.io.table import quote
+from pyg_gnn.io.table import Table, quote
 from pyg_gnn.storage.files import Source
 
 
@@ -26,14 +26,8 @@ def read_attributes(
     trained: TrainedColumns | None = None,
 ) -> Columns:
     """`role` is "item" or "user". A row that comes twice counts once."""
-    key, kind = {role: f"{roles()[role]} id"}, f"{role}s"
-    table = open_table(source, kind, key, options)
-    found = find_columns(table, key, options, optional=[role])
-    require(table, found, key, role)
-    chunks = [without_point_zero(id_text(cells)) for (cells,) in table.chunks([found[role]])]
-    table.require_rows()
-    check.notes |= table.check(kind, found).notes
-    ids, plain = pa.concat_arrays(chunks), options.replace(columns={})
+    table, found, ids = read_ids(source, role, options, check)
+    plain = options.replace(columns={})
     features = read_columns(table, found, plain, Inputs(columns=trained), check)
     values = features.values if features else pa.table({})
     numbers, texts = limited(dict(zip(values.column_names, values.columns, strict=True)), check)
@@ -49,3 +43,19 @@ def read_attributes(
             f"{role} one row, with a column for each attribute."
         )
     return columns.take(np.asarray(rows.index))
+
+
+def read_ids(
+    source: Source, role: str, options: ReadOptions, check: DataCheck
+) -> tuple[Table, dict[str, int], pa.Array]:
+    """The table, the position of its column of ids by `role`, and each row's id."""
+    key, kind = {role: f"{roles()[role]} id"}, f"{role}s"
+    table = open_table(source, kind, key, options)
+    found = find_columns(table, key, options, optional=[role])
+    if len(table.columns) == 1:
+        found.setdefault(role, 0)
+    require(table, found, key, role)
+    chunks = [without_point_zero(id_text(cells)) for (cells,) in table.chunks([found[role]])]
+    table.require_rows()
+    check.notes |= table.check(kind, found).notes
+    return table, found, pa.concat_arrays(chunks)

@@ -49,6 +49,7 @@ class Inputs:
         events: The kinds of event, as `simplify` spells them.
         columns: The other columns, of which the `optional` ones were mostly empty.
         past: What the users did in the log of training.
+        purchases: Whether those are sought as labels. If not, they are events like any other.
     """
 
     events: Collection[str] | None = None
@@ -56,16 +57,19 @@ class Inputs:
     optional: Collection[str] = ()
     users: bool = True
     past: Past | None = None
+    purchases: bool = True
 
     def meaning(self, name: str, options: ReadOptions) -> int | None:
         """CLICK for an input. None for a name that may be a purchase, for all that is known."""
         usual, simple = event_meaning(name, options), simplify(name) or name
-        if usual in (CLICK, PURCHASE):
+        if usual == CLICK or (usual == PURCHASE and self.purchases):
             return usual
         if name.casefold() in (other.strip().casefold() for other in options.ignored_events):
             return IGNORED
         if self.events is not None:
             return CLICK if simple in self.events else IGNORED
+        if not self.purchases:
+            return CLICK
         if _AFTER_BUYING.search(simple):
             return IGNORED
         return None if usual is None and _MAY_BE_BUYING.search(simple) else CLICK

@@ -3,20 +3,23 @@
 Where a model takes every kind of event as an input, each of those counts as a click.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 
 from pyg_gnn.data.clicks.history import Past
 from pyg_gnn.data.clicks.schema import FIELDS, NO_ITEM
+from pyg_gnn.data.examples import Examples
 from pyg_gnn.data.features.columns import Columns
+from pyg_gnn.data.splits import parts_named
 from pyg_gnn.data_check import DataCheck
-from pyg_gnn.io.table import TEXT
+from pyg_gnn.io.table import TEXT, used_bytes
 from pyg_gnn.ops.spans import join_ranges
 from pyg_gnn.progress import progress
 from pyg_gnn.storage.tensors import Meta, Tensors, pack_text, unpack_text
@@ -76,6 +79,26 @@ class ClickLog:
         numbers = self.fields.get("numbers", np.zeros((len(self.item), 0), np.float32))
         ids = pa.nulls(len(self.item))
         return Columns(ids=ids, numbers=numbers, number_names=self.number_names, texts=texts)
+
+    def examples(self, labels: np.ndarray, classes: Sequence[str]) -> Examples:
+        """Its sessions. Another week's log may use the same ids again."""
+        ids, first_clicks = self.session_ids, self.click_ptr[:-1]
+        if b"@" in used_bytes(ids):  # The same session may have been read without `session_gap`.
+            ids = pc.replace_substring_regex(ids, r"@[-\d]+T[\d:.]+$", "")
+        split = self.fields.get("split")
+        return Examples(
+            data=self,
+            noun="sessions",
+            ids=ids,
+            labels=labels,
+            classes=classes,
+            check=self.check,
+            times=None if self.time is None else self.time[first_clicks],
+            order=self.fields.get("first_row") if self.time is None else None,
+            marks=pa.DictionaryArray.from_arrays(self.item[first_clicks], self.item_ids),
+            given=None if split is None else parts_named(self.ids["split"], split),
+            by_time=True,
+        )
 
     def with_fields(self, **fields: np.ndarray) -> Self:
         return replace(self, fields=self.fields | fields)

@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -73,6 +74,14 @@ def read_events(
     return replace(log, inferred={"columns": {"session": key}}) if "+" in key else log
 
 
+def as_in_training(asked: ReadOptions, inferred: dict[str, Any], rounded: bool) -> ReadOptions:
+    """With what the rows of training showed, such as `rounded` times: one session alone cannot."""
+    columns = inferred.get("columns", {}) | asked.columns | {"split": "none"}
+    gap = inferred.get("session_gap") if asked.session_gap is None else asked.session_gap
+    rounded = rounded or asked.rounded_times
+    return asked.replace(columns=columns, session_gap=gap, rounded_times=rounded)
+
+
 def _read(
     table: Table, buys: Source | None, options: ReadOptions, scoring: bool, inputs: Inputs | None
 ) -> ClickLog:
@@ -81,6 +90,7 @@ def _read(
         columns.pop("user", None)
     if not (scoring or options.rounded_times):  # A trained model goes on with what it had.
         ask_for_finer_times(table, columns, options)
+    seeks_buys = inputs is None or inputs.purchases
     buy_table, columns_of_buys, unknown = table, columns, UnknownEvents()
     if buys is not None:
         buy_table = open_table(buys, "buys", roles(), buy_options := options_for_buys(options))
@@ -104,7 +114,7 @@ def _read(
         (bought,) = read_rows(buy_table, columns_of_buys, options, (PURCHASE,), unknown)
         check |= buy_table.check("buys", columns_of_buys)
         check.count("clicks: purchase events left out", len(others[0]) if others else 0)
-    elif others and (len(others[0]) or clicked.label is None):
+    elif others and seeks_buys and (len(others[0]) or clicked.label is None):
         bought = others[0]
         bought.label = None
         check.count("clicks: purchase events", len(bought))
@@ -131,9 +141,10 @@ def _read(
 
     # A ticking thread would cost more than the work on a few sessions.
     with working("Grouping the clicks") if len(clicked) > 100_000 else nullcontext():
+        fields = {} if seeks_buys else {"first_row": _first_rows(clicked)}
         ptr = sessions.group_by_session(clicked, table, options, check)
         _refuse_item_lists(clicked, table)
-        fields = {"item": clicked.item} | ({} if clicked.time is None else {"time": clicked.time})
+        fields |= {"item": clicked.item} | ({} if clicked.time is None else {"time": clicked.time})
         fields |= _further_fields(clicked, table)
         ids, more, past = (
             clicked.ids | {"item": clicked.item_ids},
@@ -217,14 +228,20 @@ def _name_events(
             ),
             table.name,
         ).refuse()
-    if own and inputs.events is None:
+    if own and inputs.events is None and inputs.purchases:
         check.attention.append(
             f"These events are taken as inputs: {', '.join(own)}. If one is a purchase, or follows "
             "one, say so with --set read.purchase_events=NAME or read.ignored_events=NAME."
         )
-    if inputs.events is None or inputs.events:
+    if inputs.events is None or inputs.events or not inputs.purchases:
         incomplete.put_on_no_item(clicks)
     clicks.fields["event"] = clicks.fields["event"].astype(np.int8)
+
+
+def _first_rows(clicks: Events) -> np.ndarray:
+    first = np.full(len(clicks.session_ids), len(clicks))
+    np.minimum.at(first, clicks.session, np.arange(len(clicks)))
+    return first
 
 
 def _further_fields(events: Events, table: Table) -> dict[str, np.ndarray]:

@@ -43,6 +43,7 @@ FIELDS = {
     # Every log has items, and most have times (UTC epoch milliseconds).
     "item": Field("node", "id", in_batch="x"),
     "time": Field("event", in_batch=False),
+    "first_row": Field("session", in_batch=False),  # in the file, for a log of clicks alone
     # Further columns.
     "category": Field(
         "node", "id", "category category_id item_category product_category category_code cat"

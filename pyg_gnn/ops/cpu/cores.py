@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
@@ -25,6 +25,11 @@ _CALM_SECONDS = 2.0  # how long spinning stays off before it is tried again
 _inside = ContextVar("inside", default=False)
 _threads_started = False
 _threads_lost = False
+
+
+def sharing_cores_for(rows: int) -> AbstractContextManager[None]:
+    """Watching the cores takes a thread, which would cost more than the work on a few rows."""
+    return sharing_cores() if rows > 1000 else nullcontext()
 
 
 @contextmanager

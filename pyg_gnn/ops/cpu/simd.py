@@ -153,6 +153,17 @@ def nonzero_bits(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def bits_above(_: Any, value: Any, floor: Any) -> Any:
+    """An integer whose bit `i` says whether lane `i` is above `floor`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        above = builder.fcmp_ordered(">", args[0], _in_each_lane(builder, args[1], LANES))
+        return builder.bitcast(above, ir.IntType(64))
+
+    return types.int64(_lanes, types.float32), emit
+
+
+@intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
     """The position of the lowest bit set; there must be one."""
 
