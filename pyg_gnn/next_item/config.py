@@ -16,7 +16,7 @@ class NextItemConfig(RunConfig):
     clicks: Paths | None = None
     items: Paths | None = None
 
-    hidden: Annotated[int, Field(ge=2, le=4096)] = 128
+    hidden: Annotated[int, Field(ge=2, le=4096)] = 64
     dropout: Share = 0.25
     negatives: Annotated[int, Field(ge=1, le=65_536)] = 992  # Rows of 1,024 clash in the cache.
 

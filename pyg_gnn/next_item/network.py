@@ -8,7 +8,7 @@ from pyg_gnn.models.reranker import Reranker
 from pyg_gnn.next_item.config import NextItemConfig
 from pyg_gnn.next_item.encoder import ItemAttributes
 
-FEATURES = evidence.WIDTH + 6  # `Ranker` adds what the session network makes of each item.
+FEATURES = evidence.WIDTH + 3  # `Ranker` adds what the session network makes of each item.
 
 
 class Recommender(Module):

@@ -19,12 +19,12 @@ from pyg_gnn.models.reranker import Shortlists
 from pyg_gnn.next_item.network import FEATURES, Recommender
 from pyg_gnn.ops import top_k
 from pyg_gnn.ops.memory import empty
+from pyg_gnn.ops.softmax_weights import Catalogue
 from pyg_gnn.ops.spans import join_ranges
 from pyg_gnn.progress import progress
 
-CHUNK_SCORES = {"cpu": 1 << 23, "cuda": 1 << 27}
+CHUNK_SCORES = {"cpu": 1 << 24, "cuda": 1 << 27}
 _PROPOSALS = 28  # The session network's best items are on the shortlist.
-_COMPARED = 6  # the latest clicks, with whose items a listed one is compared
 
 
 class Lists(NamedTuple):
@@ -38,7 +38,7 @@ class _Chunk(NamedTuple):
     """Of P prefixes. A weight is a chance, but for a factor that a prefix's items share."""
 
     rows: np.ndarray  # which of all the prefixes they are
-    weights: Tensor  # [P, items + 1] by the session network; the last takes the padding
+    weights: Tensor  # [P, the catalogue's width] by the session network
     total: Tensor  # [P, 1]
     listed: Tensor  # [P, SHORTLIST] items
     of_listed: Tensor  # [P, SHORTLIST] their weights
@@ -65,19 +65,19 @@ class Ranker:
         """`unseen` leaves out a prefix's own items, and the mask `allowed` all others."""
         clicks, prefixes = self._known(clicks, prefixes)
         top, device = min(top, len(self.graph.known)), self._vectors.device
-        barred = None if allowed is None else torch.from_numpy(np.append(~allowed, True)).to(device)
+        barred = None if allowed is None else torch.from_numpy(~allowed).to(device)
         found = Lists(*(np.empty((len(prefixes.start), top), kind) for kind in (np.int64, "f4")))
 
         def keep(rows: np.ndarray, weights: Tensor, total: Tensor) -> None:
             if barred is not None:
-                weights.masked_fill_(barred, 0)
+                weights[:, : len(barred)].masked_fill_(barred, 0)
             best = top_k(weights, top)
             scores = weights.gather(1, best) / total
             found.items[rows] = best.where(scores > 0, -1).cpu().numpy()
             found.scores[rows] = scores.cpu().numpy()
 
         if len(strangers := np.flatnonzero(prefixes.stop == prefixes.start)):
-            popular = F.pad(torch.tensor(self.graph.counts[None, :, Item.CLICKS_LATELY]), (0, 1))
+            popular = torch.tensor(self.graph.counts[None, :, Item.CLICKS_LATELY])
             keep(strangers, popular.to(device), popular.sum().to(device))
         for chunk in self._chunks(clicks, prefixes):
             corrected = chunk.of_listed * self.network.reranker(chunk.features).exp()
@@ -116,17 +116,14 @@ class Ranker:
         return clicks.only((clicks.item >= 0) & self.graph.known[clicks.item], prefixes)
 
     @cached_property
-    def _vectors(self) -> Tensor:
-        """[items + 1, hidden] the last is zero."""
-        vectors = self.network.sessions.items
-        items = torch.arange(len(self.graph.known), device=vectors.own.weight.device)
-        with torch.inference_mode(False), torch.no_grad():
-            return F.pad(torch.cat([*map(vectors, items.split(1 << 16))]), (0, 0, 0, 1))
+    def _catalogue(self) -> Catalogue:
+        vectors, known = self.network.sessions.items, torch.from_numpy(self.graph.known)
+        items = torch.arange(len(known), device=vectors.own.weight.device)
+        return Catalogue(torch.cat([*map(vectors, items.split(1 << 16))]), known)
 
-    @cached_property
-    def _unknown(self) -> Tensor:
-        rows = np.flatnonzero(np.append(~self.graph.known, True))
-        return torch.from_numpy(rows).to(self._vectors.device)
+    @property
+    def _vectors(self) -> Tensor:
+        return self._catalogue.vectors
 
     def _chunks(self, clicks: Sequences, prefixes: Prefixes) -> Iterator[_Chunk]:
         """Of the prefixes that are not empty. Each chunk's weights overwrite the last one's."""
@@ -138,27 +135,20 @@ class Ranker:
             yield self._chunk(clicks, prefixes.at(own), own, room[: len(own)])
 
     def _chunk(
-        self, clicks: Sequences, prefixes: Prefixes, rows: np.ndarray, out: Tensor
+        self, clicks: Sequences, prefixes: Prefixes, rows: np.ndarray, weights: Tensor
     ) -> _Chunk:
         vectors, device = self._vectors, self._vectors.device
         batch = ClickBatch.of(clicks, prefixes, WINDOW, device)
         x = vectors.index_select(0, batch.item)
-        weights = torch.mm(self.network.sessions(batch, x), vectors.T, out=out).exp_()
-        total = weights.index_fill_(1, self._unknown, 0).sum(1, keepdim=True)
-        proposals = top_k(weights, min(_PROPOSALS, len(vectors) - len(self._unknown)))
+        total = self._catalogue.softmax_weights(self.network.sessions(batch, x), weights)[:, None]
+        proposals = top_k(weights, min(_PROPOSALS, int(np.count_nonzero(self.graph.known))))
         found = shortlist(self.graph, clicks, prefixes, proposals.cpu().numpy())
         listed, evidence = (torch.from_numpy(array).to(device) for array in found)
         listed = listed % len(vectors)
         of_listed = weights.gather(1, listed)
-
-        back = torch.arange(_COMPARED, device=device).minimum(batch.length[:, None] - 1)
-        recent = batch.last[:, None] - back  # [P, _COMPARED] a short prefix repeats its first
-        cosines = F.embedding(recent, x) @ F.embedding(listed, vectors).transpose(1, 2)
-        others = cosines.where(cosines < 0.999, 0)  # not the item with itself
         logit, best = (w.clamp(min=1e-9).log() for w in (of_listed, of_listed[:, :1] / total))
         of_network = logit, logit - total.log(), best.expand_as(logit)
-        alike = cosines[:, 0], others.amax(1), others.mean(1)
-        features = torch.cat([evidence.add_(1).log_(), torch.stack([*of_network, *alike], 2)], 2)
+        features = torch.cat([evidence.add_(1).log_(), torch.stack(of_network, 2)], 2)
         return _Chunk(rows, weights, total, listed, of_listed, features)
 
 

@@ -4,9 +4,11 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn.functional import normalize
 from torch.testing import assert_close
 
 from pyg_gnn.ops import CSR, sddmm, top_k, use_backend
+from pyg_gnn.ops.softmax_weights import Catalogue
 
 
 @pytest.mark.parametrize("backend", ["cpu", "reference"])
@@ -34,3 +36,20 @@ def test_sddmm_and_two_derivatives(kernels):
         results.append([out, *first, *second])
     assert_close(*results, atol=2e-3, rtol=1e-3)
     assert_close(results[0][0], (sides[0] @ sides[1].T)[matrix.row, matrix.col], atol=1e-4, rtol=0)
+
+
+@given(st.integers(1, 200), st.integers(1, 40), st.integers(1, 70))
+def test_softmax_weights(two_threads, items, queries, channels):
+    generator = torch.Generator().manual_seed(items)
+    vectors, rows = (
+        normalize(torch.randn(n, channels, generator=generator)) for n in (items, queries)
+    )
+    known = torch.rand(items, generator=generator) < 0.8
+    catalogue, expected = Catalogue(vectors, known), (16 * rows @ vectors.T).exp() * known
+    for backend in ("cpu", "reference"):
+        with use_backend(backend):
+            sums = catalogue.softmax_weights(
+                16 * rows, out := torch.empty(queries, catalogue.width)
+            )
+        assert_close((out[:, :items], sums), (expected, expected.sum(1)), rtol=3e-5, atol=0)
+        assert not out[:, items:].any()

@@ -7,11 +7,13 @@ in registers, so each value that is loaded serves four products. Widths are mult
 from typing import Any
 
 import numpy as np
+import torch
 
 from pyg_gnn.ops.cpu.launch import inner, parallel
 from pyg_gnn.ops.cpu.rows import aligned, share_of
 from pyg_gnn.ops.cpu.simd import add_scaled, at_least, load_like, store, zeros
 
+AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 STEP = 32
 _BLOCK = 96  # rows of the right factor that stay in the first-level cache
 
@@ -77,15 +79,15 @@ def _add_product(
 ) -> None:
     """`out += A @ B` on flat arrays, where A[i, k] is a[i * down + k * across]."""
     for n in range(0, width - STEP, 2 * STEP):
-        _add_columns(zeros(64), a, down, across, rows, depth, b[n:], out[n:], width)
+        add_columns(zeros(64), a, down, across, rows, depth, b[n:], out[n:], width)
     if width % (2 * STEP):
-        _add_columns(
+        add_columns(
             zeros(STEP), a, down, across, rows, depth, b[width - STEP :], out[width - STEP :], width
         )
 
 
 @inner
-def _add_columns(
+def add_columns(
     zero: Any,
     a: np.ndarray,
     down: int,

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from pyg_gnn.ops.cpu import dense_products
+from pyg_gnn.ops.cpu.dense_products import AVX512
 from pyg_gnn.ops.cpu.launch import as_arrays, sums_by_thread
 from pyg_gnn.ops.cpu.simd import LANES
 from pyg_gnn.ops.cpu.sparse_products import density, outer, product
 from pyg_gnn.ops.memory import empty
 
-AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 BREAK_EVEN = 0.4 if AVX512 else 0.7  # the share of non-zeros at which a dense product is as fast
 _MAX_WEIGHTS = 1 << 17  # each thread copies the weight, which must stay in its cache
 

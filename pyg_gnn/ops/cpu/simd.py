@@ -108,6 +108,11 @@ def add_scaled(_: Any, total: Any, scale: Any, value: Any) -> Any:
 
 
 @intrinsic
+def times(_: Any, first: Any, second: Any) -> Any:
+    return first(first, first), lambda context, builder, signature, args: builder.fmul(*args)
+
+
+@intrinsic
 def at_least(_: Any, value: Any, floor: Any) -> Any:
     """The larger of the two in each lane; NaN stays."""
 
