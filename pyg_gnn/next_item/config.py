@@ -17,10 +17,10 @@ class NextItemConfig(RunConfig):
     items: Paths | None = None
 
     hidden: Annotated[int, Field(ge=2, le=4096)] = 64
-    dropout: Share = 0.25
+    dropout: Share = 0.15
     negatives: Annotated[int, Field(ge=1, le=65_536)] = 992  # Rows of 1,024 clash in the cache.
 
-    lr: NonNegativeFloat = 0.003
+    lr: NonNegativeFloat = 0.002
     schedule: Literal["constant", "cosine"] = "cosine"
     tolerance: NonNegativeFloat = 0.01  # The schedule's last epoch is usually the best.
     epochs: Count | None = None  # type: ignore[assignment]
@@ -37,5 +37,5 @@ def defaults_for(sessions: int, prefixes: int) -> dict[str, Any]:
     """A batch has up to a thousand prefixes, and a larger log takes fewer epochs."""
     return {
         "batch_size": max(round(min(max(prefixes / 100, 128), 1024) * sessions / prefixes), 1),
-        "epochs": min(max(round(5 * (prefixes / 500_000) ** -0.25), 1), 12),
+        "epochs": min(max(round(7 * (prefixes / 500_000) ** -0.25), 1), 15),
     }

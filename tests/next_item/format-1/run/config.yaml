@@ -1,0 +1,46 @@
+epochs: 3
+batch_size: 27
+max_steps: null
+optimizer: adam
+lr: 0.02
+weight_decay: 0.0
+schedule: cosine
+patience: null
+tolerance: 0.01
+seed: 0
+device: auto
+deterministic: false
+split: order
+test_from: null
+val_fraction: 0.0
+test_fraction: 0.0
+refit: false
+read:
+  columns: {}
+  encoding: utf-8
+  header: null
+  delimiter: null
+  date_order: null
+  last_year: null
+  decimal: null
+  purchase_events: []
+  click_events: []
+  ignored_events: []
+  session_gap: null
+  buy_time_shift: null
+  rounded_times: false
+  unlabelled: null
+  edge_ends: []
+  text_columns: []
+  ignored_columns: []
+  trusted_columns: []
+data: null
+clicks: null
+items: null
+hidden: 4
+dropout: 0.15
+negatives: 16
+# These follow the data, and are chosen anew unless you change them above.
+from_data:
+  batch_size: 27
+  split: order
