@@ -12,7 +12,7 @@ LEVELS = [
     {"sessions", "next_item", "nodes"},
     {"runs", "models"},
     {"training", "report"},
-    {"loaders"},
+    {"loaders", "fused"},
     {"nn", "datasets"},
     {"data"},
     {"ops", "io"},

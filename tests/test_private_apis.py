@@ -21,6 +21,8 @@ def test_an_assertion_that_needs_no_sync():
 def test_function_transforms_are_noticed():
     assert not is_traced()
     assert torch.func.grad(lambda x: x * is_traced())(torch.ones(())) == 1
+    with torch.autograd.forward_ad.dual_level():
+        assert is_traced()
 
 
 def test_compiled_modules_are_noticed():
@@ -38,7 +40,9 @@ def test_a_sparse_gradient_keeps_its_repeats():
     assert table.weight.grad._values().tolist() == [[1, 1]] * 3
 
 
-@pytest.mark.parametrize("step", ["propagate", "message", "aggregate"])
+@pytest.mark.parametrize(
+    "step", ["propagate", "message", "aggregate", "edge_update", "message_and_aggregate"]
+)
 @pytest.mark.parametrize("kind", ["forward_pre_hook", "forward_hook"])
 def test_a_layers_hooks_are_noticed(step, kind):
     conv, x = GCNConv(2, 2), torch.ones(3, 2)

@@ -5,6 +5,7 @@ from pyg_gnn.loaders.graph_loader import GraphLoader
 from pyg_gnn.loaders.neighbor_loader import NeighborLoader, WalkLoader
 from pyg_gnn.loaders.node_loader import FullBatchLoader, GraphTensors
 from pyg_gnn.loaders.session_loader import SessionLoader
+from pyg_gnn.loaders.subgraph_loader import SubgraphLoader
 
 __all__ = [
     "FullBatchLoader",
@@ -13,5 +14,6 @@ __all__ = [
     "Loader",
     "NeighborLoader",
     "SessionLoader",
+    "SubgraphLoader",
     "WalkLoader",
 ]

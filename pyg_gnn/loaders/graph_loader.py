@@ -1,19 +1,23 @@
 """Batches of small graphs by index arithmetic on flat arrays, with no Python object per graph."""
 
+import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Batch, Data, InMemoryDataset
 
-from pyg_gnn.loaders.base import Loader, has_room
-from pyg_gnn.loaders.collate import Selection, collate, names_nodes
+from pyg_gnn.loaders.base import DEVIATIONS, PADDING, Loader, has_room
+from pyg_gnn.loaders.collate import Selection, collate, fixed_spans, names_nodes
 from pyg_gnn.ops.checks import check_edges_within_graphs, check_offsets
 from pyg_gnn.ops.spans import spans
 
 _DATA_BATCH = type(Batch())
+_PADDED = ("x", "edge_index")
 _WITHOUT_INDEXING = torch.uint16, torch.uint32, torch.uint64
 # Loaders of one data set's splits share its arrays, and so their copies on a device.
 _copies: WeakValueDictionary[tuple[object, ...], Tensor] = WeakValueDictionary()
@@ -78,6 +82,49 @@ class GraphLoader(Loader):
         shifts = {n: starts if names_nodes(n) else torch.zeros_like(starts) for n in slices}
         batch._slice_dict, batch._inc_dict = slices, shifts
         return batch if index.device.type == self.device.type else batch.to(self.device)
+
+    def fits_fixed_shape(self, index: Tensor) -> bool:
+        if self._ptrs["x"].device.type != self.device.type or self._capacity is None:
+            return False
+        graphs, nodes, edges = self._capacity
+        used_nodes, used_edges = self._sizes[index].sum(0).tolist()
+        return used_nodes + graphs - len(index) <= nodes and used_edges <= edges
+
+    def collate_fixed(self, index: Tensor) -> Batch:
+        """Spare nodes and edges (as loops) are dealt out to graphs that `loss_mask` leaves out."""
+        num_graphs, *capacities = self._capacity  # type: ignore[misc]
+        index = F.pad(index, (0, num_graphs - len(index)), value=PADDING)
+        real = index != PADDING
+        index, fillers = index * real, (~real).cumsum(0)
+        joined = dict.fromkeys(self._ptrs, Selection(index, index, index))  # a row a graph
+        for kind, capacity in zip(_PADDED, capacities, strict=True):
+            joined[kind] = fixed_spans(self._ptrs[kind], index, real, fillers, capacity)
+        batch, owner = self._batch(index, joined), joined["edge_index"].owner
+        batch.edge_index = batch.edge_index.where(real[owner], batch.ptr[owner])
+        labelled = self._kinds.get("y")
+        batch.loss_mask = real[joined[labelled].owner] if labelled in _PADDED else real
+        return batch
+
+    @cached_property
+    def _sizes(self) -> Tensor:
+        """[graphs, 2] nodes and edges, on the host."""
+        return torch.stack([self._ptrs[kind].diff() for kind in _PADDED], 1).int().cpu()
+
+    @cached_property
+    def _capacity(self) -> tuple[int, int, int] | None:
+        """Graphs, nodes and edges. Many small filler graphs keep a GPU evenly loaded.
+
+        None unless each field has a row for a node, for an edge or for a graph.
+        """
+        others = {kind: ptr for kind, ptr in self._ptrs.items() if kind not in _PADDED}
+        if "edge_index" not in self._ptrs or not self._fields["edge_index"].numel():
+            return None
+        if any(names_nodes(kind) or (ptr.diff() != 1).any() for kind, ptr in others.items()):
+            return None
+        size, fillers = self.batch_size, self.batch_size // 16 + 1
+        deviation, mean = torch.std_mean(self._sizes[self.index].float(), 0, correction=0)
+        nodes, edges = (mean * size + DEVIATIONS * deviation * math.sqrt(size)).ceil().tolist()
+        return size + fillers, 64 * math.ceil((nodes + fillers) / 64), int(edges)
 
     def _unpack(self, dataset: Any) -> tuple[Tensor, dict[str, Tensor], dict[str, Any]]:
         """The graphs' positions, the arrays, and each array's offsets: None for a row a graph."""

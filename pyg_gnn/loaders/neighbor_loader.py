@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from torch_geometric.data import Data
 
 from pyg_gnn.loaders.base import PADDING, Loader
 from pyg_gnn.loaders.node_loader import GraphTensors, as_index, hide
+from pyg_gnn.loaders.subgraph_loader import SubgraphLoader
 from pyg_gnn.ops import CSR, Block, random_walk, renumber, sample_neighbors
 from pyg_gnn.ops.memory import empty
 from pyg_gnn.ops.sample_neighbors import scramble
@@ -22,6 +23,7 @@ class NeighborLoader(Loader):
     """A batch has `x`, `y`, and in `edge_index` a `Block` for each layer, the first layer's first.
 
     Each block's targets are the sources of the next, and the last block's are the batch's nodes.
+    Given PyG's arguments, `(data, num_neighbors, ...)`, it is a `SubgraphLoader` instead.
 
     Args:
         nodes: Positions, or a mask.
@@ -30,6 +32,12 @@ class NeighborLoader(Loader):
             table, which spares a first layer that begins with a sum from copying any.
         labels: Whether a batch has the graph's `labels` of the rows of `x`, its own nodes' hidden.
     """
+
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        ours = "fanout" in options or (len(args) > 2 and isinstance(args[2], Sequence))
+        if cls is NeighborLoader and (args or options) and not ours:
+            return SubgraphLoader(*args, **options)
+        return super().__new__(cls)
 
     def __init__(
         self,

@@ -1,21 +1,17 @@
-"""Batches of sessions, which can also be padded to the fixed shape that a CUDA graph needs."""
+"""Batches of sessions, and of their prefixes."""
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
-from torch_geometric.data import Batch
 
 from pyg_gnn.data.clicks.schema import batch_levels
 from pyg_gnn.datasets.session_dataset import SessionDataset, widen
-from pyg_gnn.loaders.base import DEVIATIONS, PADDING
-from pyg_gnn.loaders.collate import Selection, collate, fixed_spans
+from pyg_gnn.loaders.collate import Selection, collate
 from pyg_gnn.loaders.graph_loader import GraphLoader
 
 
@@ -32,46 +28,11 @@ class SessionLoader(GraphLoader):
     def _accepts(dataset: Any) -> bool:
         return isinstance(dataset, SessionDataset) and dataset.transform is None
 
-    def fits_fixed_shape(self, index: Tensor) -> bool:
-        if self._ptrs["x"].device.type != self.device.type:
-            return False
-        graphs, nodes, edges = self._capacity
-        used_nodes, used_edges = self._sizes[index].sum(0).tolist()
-        return used_nodes + graphs - len(index) <= nodes and used_edges <= edges
-
-    def collate_fixed(self, index: Tensor) -> Batch:
-        """Spare nodes and edges (as loops) are dealt out to graphs that `loss_mask` leaves out."""
-        num_graphs, num_nodes, num_edges = self._capacity
-        index = F.pad(index, (0, num_graphs - len(index)), value=PADDING)
-        real = index != PADDING
-        index, fillers = index * real, (~real).cumsum(0)
-        joined = {
-            kind: fixed_spans(self._ptrs[kind], index, real, fillers, capacity)
-            for kind, capacity in (("x", num_nodes), ("edge_index", num_edges))
-        }
-        batch, owner = self._batch(index, joined), joined["edge_index"].owner
-        batch.edge_index = batch.edge_index.where(real[owner], batch.ptr[owner])
-        batch.loss_mask = real
-        return batch
-
     def _unpack(self, dataset: Any) -> tuple[Tensor, dict[str, Tensor], dict[str, Any]]:
         slices = {name: dataset.offsets(name) for name in dataset.fields}
         return torch.from_numpy(dataset.positions), dataset.fields, slices
 
     _convert = staticmethod(widen)
-
-    @cached_property
-    def _sizes(self) -> Tensor:
-        """[sessions, 2] nodes and edges, on the host."""
-        return torch.stack([self.dataset.node_ptr.diff(), self.dataset.edge_ptr.diff()], 1).int()
-
-    @cached_property
-    def _capacity(self) -> tuple[int, int, int]:
-        """Graphs, nodes and edges. Many small filler graphs keep a GPU evenly loaded."""
-        size, fillers = self.batch_size, self.batch_size // 16 + 1
-        deviation, mean = torch.std_mean(self._sizes[self.index].float(), 0, correction=0)
-        nodes, edges = (mean * size + DEVIATIONS * deviation * math.sqrt(size)).ceil().tolist()
-        return size + fillers, 64 * math.ceil((nodes + fillers) / 64), int(edges)
 
 
 class PrefixLoader(SessionLoader):

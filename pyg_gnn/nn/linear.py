@@ -1,5 +1,7 @@
 """`torch.nn.Linear` on our operators."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -14,3 +16,21 @@ class Linear(torch.nn.Linear):
             out = spmm(x, self.weight.T)
             return out if self.bias is None else out + self.bias
         return linear(x, self.weight, self.bias)
+
+
+class LazyLinear(torch.nn.LazyLinear):
+    cls_to_become = Linear
+
+
+def linear_layer(in_channels: int, out_channels: int, bias: bool = True) -> Any:
+    """As in PyG, `in_channels` of -1 are those of the first input."""
+    return (
+        Linear(in_channels, out_channels, bias)
+        if in_channels > 0
+        else LazyLinear(out_channels, bias)
+    )
+
+
+def set_width(layer: torch.nn.Linear, in_channels: int) -> None:
+    """Give a lazy layer its weights, unless some have been loaded."""
+    layer(torch.zeros(0, in_channels, dtype=layer.weight.dtype, device=layer.weight.device))

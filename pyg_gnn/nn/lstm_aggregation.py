@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch_geometric.nn.aggr import Aggregation
 
-from pyg_gnn.nn.linear import Linear
+from pyg_gnn.nn.linear import Linear, linear_layer
 from pyg_gnn.ops import CSR
 
 
@@ -16,7 +16,7 @@ class LSTMAggregation(Aggregation):
 
     def __init__(self, in_channels: int, out_channels: int) -> None:
         super().__init__()
-        self.input_lin = Linear(in_channels, 4 * out_channels)
+        self.input_lin = linear_layer(in_channels, 4 * out_channels)
         self.hidden_lin = Linear(out_channels, 4 * out_channels, bias=False)
 
     def reset_parameters(self) -> None:

@@ -1,13 +1,16 @@
 """Top-k pooling (Gao and Ji 2019) whose choice of nodes does not depend on the batch."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 import torch_geometric
 from torch import Tensor
 from torch_geometric.nn.pool.select import SelectOutput, SelectTopK
 
+from pyg_gnn.nn.fused_conv import as_instance_of, has_hooks
 from pyg_gnn.ops import topk_readout
+from pyg_gnn.ops.backend import is_traced
 from pyg_gnn.ops.topk_pool import top_nodes, topk_pool
 
 
@@ -27,9 +30,17 @@ class TopKPooling(torch_geometric.nn.TopKPooling):
         nonlinearity: str | Callable[[Tensor], Tensor] = "tanh",
     ) -> None:
         super().__init__(in_channels, ratio, min_score, multiplier, nonlinearity)
-        self._plain = min_score is None and multiplier == 1 and nonlinearity in ("tanh", torch.tanh)
         if min_score is None:  # a threshold has no ties to break
-            self.select = _StableSelect(in_channels, ratio, None, nonlinearity)
+            self.select = StableSelect(in_channels, ratio, None, nonlinearity)
+
+    def __prepare_scriptable__(self) -> Any:
+        return as_instance_of(torch_geometric.nn.TopKPooling, self)
+
+    @property
+    def _plain(self) -> bool:
+        act = self.select.act
+        is_tanh = act is torch.tanh or type(act) is torch.nn.Tanh
+        return is_tanh and self.select.min_score is None and self.multiplier == 1
 
     def forward(
         self,
@@ -42,9 +53,11 @@ class TopKPooling(torch_geometric.nn.TopKPooling):
         """The kept nodes' `x`, `edge_index`, `edge_attr` and `batch`, their indices and scores."""
         if batch is None:
             batch = edge_index.new_zeros(x.shape[0])
-        if not self._plain or attn is not None or x.dim() != 2:
+        unusual = attn is not None or x.dim() != 2 or type(edge_index) is not Tensor
+        watched = is_traced() or has_hooks(self.select) or has_hooks(self.connect)
+        if unusual or watched or not self._plain:
             return super().forward(x, edge_index, edge_attr, batch, attn)
-        pooled = topk_pool(x, self._direction(), edge_index, batch, self.ratio)
+        pooled = topk_pool(x, self._direction(), edge_index, batch, self.select.ratio)
         gated, score, nodes, edge_index, edges = pooled
         edge_attr = None if edge_attr is None else edge_attr.index_select(0, edges)
         return gated, edge_index, edge_attr, batch.index_select(0, nodes), nodes, score
@@ -68,8 +81,13 @@ class TopKPooling(torch_geometric.nn.TopKPooling):
         return weight / torch.linalg.vector_norm(weight)
 
 
-class _StableSelect(SelectTopK):
+class StableSelect(SelectTopK):
+    def __prepare_scriptable__(self) -> Any:
+        return as_instance_of(SelectTopK, self)
+
     def forward(self, x: Tensor, batch: Tensor | None = None) -> SelectOutput:
+        if self.min_score is not None or torch.jit.is_tracing() or torch.compiler.is_exporting():
+            return super().forward(x, batch)
         if batch is None:
             batch = x.new_zeros(x.shape[0], dtype=torch.long)
         x = x.view(-1, 1) if x.dim() == 1 else x

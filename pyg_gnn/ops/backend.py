@@ -41,11 +41,12 @@ def trace_backends() -> Iterator[set[tuple[str, Backend]]]:
 
 
 def is_traced() -> bool:
-    """Whether a compiler, tracer or `torch.func` transform is looking, which kernels hide from."""
+    """Whether a compiler, tracer or forward derivative is looking, which kernels hide from."""
     return (
         torch.compiler.is_compiling()
         or torch.jit.is_tracing()
         or torch._C._are_functorch_transforms_active()
+        or torch.autograd.forward_ad._current_level >= 0
     )
 
 

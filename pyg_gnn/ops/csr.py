@@ -83,6 +83,8 @@ class CSR:
     @cached_property
     def row(self) -> Tensor:
         """[entries] the row of each entry."""
+        if pattern := self.__dict__.get("_pattern"):
+            return pattern.row
         return torch.repeat_interleave(self.rowptr.diff(), output_size=self.col.shape[0])
 
     @cached_property
@@ -92,6 +94,9 @@ class CSR:
         Its rows are sorted by column, so repeated entries are adjacent.
         """
         weight = self.weight
+        if pattern := self.__dict__.get("_pattern"):  # from `with_weight`
+            order = pattern.transposed_order
+            return order.with_weight(self.values.index_select(0, order.values))
         plain = weight is None or (weight.dtype == torch.float32 and not weight.requires_grad)
         if plain and (kernel := find_kernel("group_rows", self.col, ("cpu",), torch.int64)):
             rowptr, col, weight = kernel.transpose(self.rowptr, self.col, weight, self.num_cols)
@@ -101,13 +106,8 @@ class CSR:
     def with_weight(self, weight: Tensor) -> "CSR":
         """The same entries with other weights. The sort behind `T` is done once for all of them."""
         _check_entries(self.col, weight)
-        if not torch.is_grad_enabled():  # Only a backward pass needs the transpose.
-            return CSR(self.rowptr, self.col, weight.contiguous(), self.num_cols, check=False)
-        order = self._transposed_order
-        moved = weight.index_select(0, order.values)
-        transposed = CSR(order.rowptr, order.col, moved, self.num_rows, check=False)
         matrix = CSR(self.rowptr, self.col, weight.contiguous(), self.num_cols, check=False)
-        matrix.__dict__.update(row=self.row, T=transposed)
+        matrix.__dict__["_pattern"] = self.__dict__.get("_pattern", self)
         return matrix
 
     def index_select(self, dim: Literal[0], index: Tensor) -> "CSR":
@@ -134,7 +134,8 @@ class CSR:
         return CSR(self.rowptr.to(device), self.col.to(device), weight, self.num_cols, check=False)
 
     @cached_property
-    def _transposed_order(self) -> "CSR":
+    def transposed_order(self) -> "CSR":
+        """The transpose, whose weights are the places of its entries here."""
         entry = torch.arange(len(self.col), device=self.col.device)
         return CSR.from_pairs(self.col, self.row, entry, (self.num_cols, self.num_rows))
 
@@ -142,7 +143,7 @@ class CSR:
 Features = TypeVar("Features", Tensor, CSR)  # features, dense or sparse
 
 
-def as_features(x: Tensor | CSR) -> Any:
+def as_features(x: Tensor | CSR | None) -> Any:
     """`x`, as a `CSR` if it is in one of torch's sparse layouts."""
     return CSR.from_torch(x) if isinstance(x, Tensor) and x.layout != torch.strided else x
 

@@ -1,34 +1,37 @@
-"""The largest rectified value among a node's neighbours."""
+"""The largest value among a node's neighbours, rectified or as it is."""
 
 from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from pyg_gnn.ops.backend import find_kernel, needs_grad
 from pyg_gnn.ops.csr import CSR
 from pyg_gnn.ops.memory import empty
 
 
-def relu_max(matrix: CSR, x: Tensor, active: Tensor | None = None) -> Tensor:
+def relu_max(matrix: CSR, x: Tensor, active: Tensor | None = None, *, relu: bool = True) -> Tensor:
     """`out[i] = max of relu(x[j])` over the entries `j` of row `i`; zero for an empty row.
 
     Only the rows of `x` set in `active` ([cols] bool) take part. Weights are ignored. On a tie
-    the lowest `j` wins and takes the whole gradient.
+    the lowest `j` wins and takes the whole gradient. Without `relu`, it is the plain maximum.
     """
+    if active is not None and not relu:
+        raise ValueError("active needs relu")
     if x.dim() != 2 or x.shape[0] != matrix.num_cols:
         raise ValueError(f"x must be [{matrix.num_cols}, channels], got {list(x.shape)}")
     if active is not None and (active.shape != x.shape[:1] or active.dtype != torch.bool):
         raise ValueError(f"active must be [{len(x)}] bool, got {list(active.shape)} {active.dtype}")
     kernel = find_kernel("relu_max", x)
     if kernel is None:
-        x = x.relu() if active is None else x.relu() * active[:, None]
+        x = x.relu() if relu else x
+        x = x if active is None else x * active[:, None]
         return first_max(x, matrix.row, matrix.col, matrix.num_rows)
+    floor = 0.0 if relu else -torch.inf
     if needs_grad(x):
-        return _ReluMax.apply(x, matrix, active, kernel)
-    return _forward(x, matrix, active, kernel, None)
+        return _ReluMax.apply(x, matrix, active, floor, kernel)
+    return _forward(x, matrix, active, floor, kernel, None)
 
 
 def first_max(x: Tensor, row: Tensor, col: Tensor, num_rows: int) -> Tensor:
@@ -43,30 +46,37 @@ def first_max(x: Tensor, row: Tensor, col: Tensor, num_rows: int) -> Tensor:
 
 
 def _forward(
-    x: Tensor, matrix: CSR, active: Tensor | None, kernel: ModuleType, winner: Tensor | None
+    x: Tensor,
+    matrix: CSR,
+    active: Tensor | None,
+    floor: float,
+    kernel: ModuleType,
+    winner: Tensor | None,
 ) -> Tensor:
     out = empty(x, matrix.num_rows, x.shape[1])
     active = x.new_ones(x.shape[0], dtype=torch.bool) if active is None else active.contiguous()
-    kernel.forward(matrix.rowptr, matrix.col, active, x.contiguous(), winner, out)
+    kernel.forward(matrix.rowptr, matrix.col, active, x.contiguous(), floor, winner, out)
     return out
 
 
 class _ReluMax(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, matrix: CSR, active: Tensor | None, kernel: ModuleType
+        ctx: Any, x: Tensor, matrix: CSR, active: Tensor | None, floor: float, kernel: ModuleType
     ) -> Tensor:
-        # Which node gave each value, numbered as this kernel's backward pass expects.
+        # One more than the node that gave each value, or zero if none did.
         winner = empty(x, matrix.num_rows, x.shape[1]).view(torch.int32)
-        out = _forward(x, matrix, active, kernel, winner)
+        out = _forward(x, matrix, active, floor, kernel, winner)
         ctx.matrix, ctx.kernel = matrix, kernel
         ctx.save_for_backward(winner)
         return out
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (winner,), transposed = ctx.saved_tensors, ctx.matrix.T
+        if torch.is_grad_enabled():  # for a second derivative
+            summed = grad.new_zeros(transposed.num_rows + 1, grad.shape[1])
+            return summed.scatter_add(0, winner.long(), grad)[1:], None, None, None, None
         grad_x = empty(grad, transposed.num_rows, grad.shape[1])
         ctx.kernel.backward(transposed.rowptr, transposed.col, winner, grad.contiguous(), grad_x)
-        return grad_x, None, None, None
+        return grad_x, None, None, None, None

@@ -66,6 +66,8 @@ class _Spmm(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         matrix, kernel, (for_x, for_weight, *_) = ctx.matrix, ctx.kernel, ctx.needs_input_grad
+        if for_weight:  # A transpose that is kept would hold memory, and perhaps no gradient.
+            matrix = matrix.with_weight(matrix.weight)
         of_x = _run(grad, matrix.T, kernel) if for_x else None
         of_weight = (
             _entry_products(matrix, grad, ctx.saved_tensors[0], kernel) if for_weight else None

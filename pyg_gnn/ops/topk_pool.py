@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from pyg_gnn.ops.backend import find_kernel
 from pyg_gnn.ops.checks import check_indices
@@ -31,7 +30,9 @@ def topk_pool(
     kernel = find_kernel("topk_pool", x, among=("cpu",))
     if kernel is None or direction.dtype != x.dtype:
         return _reference(x, direction, edge_index, graph, ratio)
-    gated, score, nodes, place = _TopKPool.apply(x, direction, graph.long(), float(ratio), kernel)
+    gated, score, nodes, place = _TopKPool.apply(
+        x.contiguous(), direction.contiguous(), graph.long(), float(ratio), kernel
+    )
     return gated, score, nodes, *kernel.surviving_edges(edge_index.long(), place)
 
 
@@ -72,15 +73,27 @@ class _TopKPool(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, direction: Tensor, graph: Tensor, ratio: float, kernel: ModuleType
     ) -> tuple[Tensor, ...]:
-        x, direction = x.contiguous(), direction.contiguous()
         gated, score, nodes, place = kernel.forward(x, direction, graph, ratio)
         ctx.kernel = kernel
-        ctx.save_for_backward(x, direction, score, place)
+        ctx.save_for_backward(x, direction, score, place, nodes)
         ctx.mark_non_differentiable(nodes, place)
         return gated, score, nodes, place
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor, grad_score: Tensor, *_: Tensor) -> tuple[Any, ...]:
-        grads = ctx.kernel.backward(*ctx.saved_tensors, grad.contiguous(), grad_score.contiguous())
+        x, direction, score, place, nodes = ctx.saved_tensors
+        if torch.is_grad_enabled():  # for a second derivative
+            kept, of_gate = x[nodes], 1 - score * score
+            of_logit = ((grad * kept).sum(1) + grad_score) * of_gate
+            of_kept = grad * score[:, None] + of_logit[:, None] * direction
+            return (
+                torch.zeros_like(x).index_add(0, nodes, of_kept),
+                of_logit @ kept,
+                None,
+                None,
+                None,
+            )
+        grads = ctx.kernel.backward(
+            x, direction, score, place, grad.contiguous(), grad_score.contiguous()
+        )
         return *grads, None, None, None

@@ -14,7 +14,7 @@ from torch_geometric.loader import DataLoader
 
 from pyg_gnn.datasets import SessionDataset
 from pyg_gnn.errors import InputError
-from pyg_gnn.loaders import GraphLoader, Loader, SessionLoader
+from pyg_gnn.loaders import GraphLoader, Loader, SessionLoader, SubgraphLoader
 from pyg_gnn.loaders.graph_loader import UnsuitedGraphs, check_batch
 
 MASKS = ("train_mask", "val_mask", "test_mask")
@@ -84,7 +84,7 @@ def as_batches(
     """A data set gets a loader. One graph is one batch, in which the nodes in `mask` count."""
     if isinstance(data, ForeignBatches):
         return data
-    if isinstance(data, Loader):
+    if isinstance(data, Loader) and not isinstance(data, SubgraphLoader):
         return data.to(device)
     if (graph := masked_graph(data, mask)) is not None:
         data = graph

@@ -12,10 +12,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 from torch_geometric.data import Data
-from torch_geometric.nn import global_mean_pool
+from torch_geometric.nn import GAT, GraphSAGE, global_mean_pool
+from torch_geometric.nn import GCN as PygGCN
 
 from benchmarks.next_logs import wandering
-from pyg_gnn import next_item, nodes, sessions
+from pyg_gnn import fused, next_item, nodes, sessions
 from pyg_gnn.loaders import SessionLoader
 from pyg_gnn.models import GCN, TopKNet
 from pyg_gnn.nn import GCNConv
@@ -108,6 +109,22 @@ def test_sparse_features_train_in_a_captured_step(tables, replays):
     on_cpu, on_gpu = (nodes.train(**tables, **settings, device=d).metrics for d in ("cpu", "cuda"))
     assert losses(on_gpu["history"]) == pytest.approx(losses(on_cpu["history"]), rel=1e-3)
     assert len(replays) == 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [(GAT, {}), (GAT, {"v2": True}), (PygGCN, {}), (GraphSAGE, {"aggr": "max"})],
+)
+def test_an_accelerated_model(kind, options):
+    torch.manual_seed(0)
+    model, inputs = kind(64, 64, 1, **options), (torch.randn(50, 64), torch.randint(50, (2, 300)))
+    ours = fused.accelerate(copy.deepcopy(model)).cuda()
+    with trace_backends() as ran:
+        ours(*(part.cuda() for part in inputs)).sin().sum().backward()
+    model(*inputs).sin().sum().backward()
+    assert "cuda" in {backend for _, backend in ran}
+    grads = ([p.grad.cpu() for p in own.parameters()] for own in (ours, model))
+    assert_close(*grads, atol=1e-3, rtol=1e-3)
 
 
 class Own(torch.nn.Module):

@@ -63,6 +63,8 @@ def test_training_uploads_the_log_once(shop, gpu):
 
 def test_every_kernel_was_launched_and_compiled_for_an_h100(gpu):
     assert {name for name, _ in gpu.binaries} == {
+        "attention._logits",
+        "attention._sum_slopes",
         "relu_max._forward",
         "relu_max._backward",
         "sample_neighbors._fill",

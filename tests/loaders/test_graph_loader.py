@@ -99,3 +99,30 @@ def test_masks_hold_in_a_data_set_of_several_graphs():
     ]
     (batch,) = as_batches(Stored(graphs), 2, CPU, mask="train_mask")
     assert batch.loss_mask.nonzero().flatten().tolist() == [1, 4]
+
+
+@pytest.mark.parametrize("labels_nodes", [False, True])
+def test_padding_changes_no_real_row(labels_nodes):
+    torch.manual_seed(0)
+    graphs = [
+        Data(
+            torch.randn(n, 2),
+            torch.randint(n, (2, 2 * n)),
+            torch.rand(2 * n),
+            torch.rand(n if labels_nodes else 1),
+        )
+        for n in torch.randint(2, 9, (40,)).tolist()
+    ]
+    loader, index = GraphLoader(graphs, 8), torch.tensor([5, 30, 2])
+    assert loader.fits_fixed_shape(index)
+    plain, padded = (
+        loader.collate(index),
+        loader.collate_fixed(torch.cat([index, torch.full((5,), -1)])),
+    )
+    assert padded.x.shape == loader.collate_fixed(torch.arange(8)).x.shape
+    assert padded.y[padded.loss_mask].equal(plain.y)
+    edges, nodes = plain.num_edges, plain.num_nodes
+    assert padded.x[:nodes].equal(plain.x)
+    assert padded.edge_attr[:edges].equal(plain.edge_attr)
+    assert padded.edge_index[:, :edges].equal(plain.edge_index)
+    assert (padded.edge_index[:, edges:] >= nodes).all()

@@ -1,6 +1,6 @@
 """So many `lanes` of a row at a time, in registers; the last tile may overlap the one before.
 
-A winner is one more than its node, and zero where the ReLU's own zero won.
+A winner is one more than its node, and zero where the `floor` won.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pyg_gnn.ops.cpu.launch import inner, parallel
 from pyg_gnn.ops.cpu.rows import look_ahead, share_of_rows
-from pyg_gnn.ops.cpu.simd import larger, load_like, new_holder, store, zeros
+from pyg_gnn.ops.cpu.simd import filled, larger, load_like, new_holder, store, zeros
 
 _NO_WINNERS = np.empty((0, 0), np.int32)  # None would be a second kernel to compile
 
@@ -21,6 +21,7 @@ def _forward(
     col: np.ndarray,
     active: np.ndarray,
     x: np.ndarray,
+    floor: float,
     winner: np.ndarray,
     out: np.ndarray,
     part: int,
@@ -28,11 +29,11 @@ def _forward(
 ) -> None:
     first, last = share_of_rows(rowptr, part, parts)
     if x.shape[1] >= 32:
-        _max_rows(zeros(32), 32, first, last, rowptr, col, active, x, winner, out)
+        _max_rows(zeros(32), 32, first, last, rowptr, col, active, x, floor, winner, out)
     elif x.shape[1] >= 8:
-        _max_rows(zeros(8), 8, first, last, rowptr, col, active, x, winner, out)
+        _max_rows(zeros(8), 8, first, last, rowptr, col, active, x, floor, winner, out)
     else:
-        _max_rows(zeros(1), 1, first, last, rowptr, col, active, x, winner, out)
+        _max_rows(zeros(1), 1, first, last, rowptr, col, active, x, floor, winner, out)
 
 
 @inner
@@ -45,14 +46,15 @@ def _max_rows(
     col: np.ndarray,
     active: np.ndarray,
     x: np.ndarray,
+    floor: float,
     winner: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    channels, index = x.shape[1], np.uint64
+    channels, index, least = x.shape[1], np.uint64, filled(zero, np.float32(floor))
     for i in range(first, last):
         start, end = rowptr[i], rowptr[i + 1]
         for tile in range(0, channels, lanes):
-            c, best, holder = min(tile, channels - lanes), zero, zero
+            c, best, holder = min(tile, channels - lanes), least if end > start else zero, zero
             for e in range(start, end):
                 look_ahead(x, col, e, c, lanes)
                 j = col[index(e)]
@@ -90,6 +92,12 @@ def backward(
 
 
 def forward(
-    rowptr: Tensor, col: Tensor, active: Tensor, x: Tensor, winner: Tensor | None, out: Tensor
+    rowptr: Tensor,
+    col: Tensor,
+    active: Tensor,
+    x: Tensor,
+    floor: float,
+    winner: Tensor | None,
+    out: Tensor,
 ) -> None:
-    _forward(rowptr, col, active, x, _NO_WINNERS if winner is None else winner, out)
+    _forward(rowptr, col, active, x, floor, _NO_WINNERS if winner is None else winner, out)

@@ -73,6 +73,14 @@ def zeros(_: Any, count: Any) -> Any:
 
 
 @intrinsic
+def filled(_: Any, like: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _in_each_lane(builder, args[1], like.vector.count)
+
+    return like(like, types.float32), emit
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         flags = [_INT(flag) for flag in (0, 3, 1)]  # to read, for all caches, data
@@ -110,6 +118,30 @@ def add_scaled(_: Any, total: Any, scale: Any, value: Any) -> Any:
 @intrinsic
 def times(_: Any, first: Any, second: Any) -> Any:
     return first(first, first), lambda context, builder, signature, args: builder.fmul(*args)
+
+
+@intrinsic
+def lane_sum(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), value.vector])
+        name = f"llvm.vector.reduce.fadd.v{value.vector.count}f32"
+        add = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(add, [ir.FloatType()(-0.0), args[0]], fastmath=("reassoc",))
+
+    return types.float32(value), emit
+
+
+@intrinsic
+def leaky_slope(_: Any, value: Any, slope: Any) -> Any:
+    """One in each lane that is above zero, and `slope` in the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        count, above = value.vector.count, builder.fcmp_ordered(">", args[0], value.vector(None))
+        return builder.select(
+            above, value.vector([1] * count), _in_each_lane(builder, args[1], count)
+        )
+
+    return value(value, types.float32), emit
 
 
 @intrinsic

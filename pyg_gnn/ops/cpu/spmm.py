@@ -4,7 +4,7 @@ import numpy as np
 
 from pyg_gnn.ops.cpu.launch import inner, parallel
 from pyg_gnn.ops.cpu.rows import look_ahead, share_of, share_of_rows
-from pyg_gnn.ops.cpu.simd import add_scaled, load_like, store, zeros
+from pyg_gnn.ops.cpu.simd import add_scaled, lane_sum, load_like, store, times, zeros
 
 
 @parallel
@@ -64,8 +64,18 @@ def entry_products(
     part: int,
     parts: int,
 ) -> None:
+    channels, zero = left.shape[1], zeros(8)
+    wide = channels - channels % 8
     for e in range(*share_of(len(col), part, parts)):
-        i, j, total = np.uint64(row[e]), np.uint64(col[e]), np.float32(0)
-        for c in range(left.shape[1]):
+        look_ahead(right, col, e, 0, channels)
+        i, j, sums = np.uint64(row[e]), np.uint64(col[e]), zero
+        for c in range(0, wide, 8):
+            products = times(
+                load_like(left, row[e] * channels + c, zero),
+                load_like(right, col[e] * channels + c, zero),
+            )
+            sums = add_scaled(sums, np.float32(1), products)
+        total = lane_sum(sums)
+        for c in range(wide, channels):
             total += left[i, c] * right[j, c]
         out[e] = total

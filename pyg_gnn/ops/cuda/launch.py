@@ -8,12 +8,12 @@ import triton.language as tl
 from torch import Tensor
 
 
-def launch_rows(kernel: Any, rowptr: Tensor, col: Tensor, *args: Tensor | None) -> None:
+def launch_rows(kernel: Any, rowptr: Tensor, col: Tensor, *args: Any) -> None:
     """A program takes ROWS rows and CHANNELS channels, and reads EDGES entries of each at a time.
 
     The last of `args` is [rows, channels].
     """
-    shape = args[-1].shape  # type: ignore[union-attr]
+    shape = args[-1].shape
     num_rows, channels = shape
     if shape.numel() == 0:
         return
@@ -23,6 +23,16 @@ def launch_rows(kernel: Any, rowptr: Tensor, col: Tensor, *args: Tensor | None) 
     grid = triton.cdiv(num_rows, rows), triton.cdiv(channels, width)
     with torch.cuda.device_of(rowptr):
         kernel[grid](rowptr, col, *args, num_rows, channels, ROWS=rows, EDGES=edges, CHANNELS=width)
+
+
+def launch_entries(kernel: Any, row: Tensor, col: Tensor, left: Tensor, *args: Any) -> None:
+    """A program takes ENTRIES entries, and reads CHANNELS channels of their ends at a time."""
+    if count := len(col):
+        channels, entries = left.shape[1], 64
+        width = min(32, triton.next_power_of_2(channels))
+        with torch.cuda.device_of(col):
+            launch = kernel[(triton.cdiv(count, entries),)]
+            launch(row, col, left, *args, count, channels, ENTRIES=entries, CHANNELS=width)
 
 
 @triton.jit

@@ -8,11 +8,11 @@ from pyg_gnn.ops.cuda.launch import gather_rows, launch_rows, row_tile
 
 @triton.jit(do_not_specialize=["num_rows"])
 def _forward(
-    rowptr, col, active, x, winner, out, num_rows, channels,
+    rowptr, col, active, x, floor, winner, out, num_rows, channels,
     ROWS: tl.constexpr, EDGES: tl.constexpr, CHANNELS: tl.constexpr,
 ):  # fmt: skip
     _, start, end, channel, place, inside = row_tile(rowptr, num_rows, channels, ROWS, CHANNELS)
-    best = tl.zeros([ROWS, CHANNELS], tl.float32)
+    best = tl.zeros([ROWS, CHANNELS], tl.float32) + floor
     holder = tl.full([ROWS, CHANNELS], -1, tl.int32)
     poison = tl.zeros([ROWS, CHANNELS], tl.float32)  # tl.max drops NaN; this carries it
     longest, done = tl.max(end - start), 0
@@ -21,7 +21,7 @@ def _forward(
         present = entry < end[:, None]
         source = tl.load(col + entry, present, 0)
         present &= tl.load(active + source, present, 0) != 0
-        value = gather_rows(x, source, present, channel, channels, 0.0)
+        value = gather_rows(x, source, present, channel, channels, floor)
         poison += tl.sum(tl.where(value != value, value, 0.0), 1)
         top = tl.max(value, 1)
         first = tl.min(
@@ -31,9 +31,9 @@ def _forward(
         best = tl.where(wins, top, best)
         holder = tl.where(wins, first, holder)
         done += EDGES
-    tl.store(out + place, best + poison, inside)
+    tl.store(out + place, tl.where((end > start)[:, None], best, 0.0) + poison, inside)
     if winner is not None:
-        tl.store(winner + place, holder, inside)
+        tl.store(winner + place, holder + 1, inside)
 
 
 @triton.jit(do_not_specialize=["num_rows"])
@@ -50,7 +50,7 @@ def _backward(
         target = tl.load(col + entry, present, 0)
         previous = tl.load(col + entry - 1, present & (entry > start[:, None]), -1)
         present &= target != previous  # a repeated edge won only once
-        won = gather_rows(winner, target, present, channel, channels, -1) == row[:, None, None]
+        won = gather_rows(winner, target, present, channel, channels, 0) == row[:, None, None] + 1
         share = gather_rows(grad, target, present, channel, channels, 0.0)
         total += tl.sum(tl.where(won, share, 0.0), 1)
         done += EDGES

@@ -1,10 +1,9 @@
 from functools import partial
 
-import torch
 import triton
 import triton.language as tl
 
-from pyg_gnn.ops.cuda.launch import gather_rows, launch_rows, row_tile
+from pyg_gnn.ops.cuda.launch import gather_rows, launch_entries, launch_rows, row_tile
 
 
 @triton.jit(do_not_specialize=["num_rows"])
@@ -28,8 +27,6 @@ def _forward(
 
 forward = partial(launch_rows, _forward)
 
-_ENTRIES, _CHANNELS = 64, 32  # that a program reads at a time
-
 
 @triton.jit(do_not_specialize=["count"])
 def _entry_products(
@@ -48,8 +45,4 @@ def _entry_products(
     tl.store(out + entry, total, present)
 
 
-def entry_products(row, col, left, right, out):
-    if count := len(col):
-        with torch.cuda.device_of(col):
-            launch = _entry_products[(triton.cdiv(count, _ENTRIES),)]
-            launch(row, col, left, right, out, count, left.shape[1], _ENTRIES, _CHANNELS)
+entry_products = partial(launch_entries, _entry_products)

@@ -1,0 +1,105 @@
+"""PyG's attention layers, a head at a time."""
+
+from typing import Any
+
+import torch
+import torch_geometric.nn as pyg
+from torch import Tensor
+from torch_geometric.typing import Adj, OptPairTensor, OptTensor, Size
+from torch_geometric.utils import add_self_loops, remove_self_loops
+
+from pyg_gnn.fused.base import Call, Fused, project
+from pyg_gnn.ops import CSR, dropout, spmm
+from pyg_gnn.ops.attention import attention
+from pyg_gnn.ops.backend import is_traced
+
+_FEWEST_EDGES = 500  # for each head; with fewer, PyG's one pass over all heads is quicker
+
+
+class GATConv(Fused, pyg.GATConv):
+    original, reductions = pyg.GATConv, ("sum",)
+    # propagate_type: (x: OptPairTensor, alpha: Tensor)
+    # edge_updater_type: (alpha: OptPairTensor, edge_attr: OptTensor)
+
+    def forward(
+        self,
+        x: Tensor | OptPairTensor,
+        edge_index: Adj,
+        edge_attr: OptTensor = None,
+        size: Size = None,
+        return_attention_weights: bool | None = None,
+    ) -> Any:
+        plain = (edge_attr is None or self.lin_edge is None) and not return_attention_weights
+        if not plain or (call := _call(self, x, edge_index, size)) is None:
+            return super().forward(x, edge_index, edge_attr, size, return_attention_weights)
+        values = _by_head(self, self.lin_src if self.lin is None else self.lin, call.sources)
+        if call.targets is None:
+            of_targets = values.new_zeros(self.heads, call.shape[0], 1)
+        elif call.targets is call.sources and self.lin is not None:
+            of_targets = _logits(values, self.att_dst)
+        else:
+            layer = self.lin_dst if self.lin is None else self.lin
+            of_targets = _logits(_by_head(self, layer, call.targets), self.att_dst)
+        ones = values.new_ones(self.heads, 1)
+        return _attend(self, call, of_targets, _logits(values, self.att_src), ones, values)
+
+
+class GATv2Conv(Fused, pyg.GATv2Conv):
+    original, reductions = pyg.GATv2Conv, ("sum",)
+    # propagate_type: (x: PairTensor, alpha: Tensor)
+    # edge_updater_type: (x: PairTensor, edge_attr: OptTensor)
+
+    def forward(
+        self,
+        x: Tensor | OptPairTensor,
+        edge_index: Adj,
+        edge_attr: OptTensor = None,
+        return_attention_weights: bool | None = None,
+    ) -> Any:
+        plain = edge_attr is None and not return_attention_weights
+        if not plain or (call := _call(self, x, edge_index, None)) is None or call.targets is None:
+            return super().forward(x, edge_index, edge_attr, return_attention_weights)
+        values = _by_head(self, self.lin_l, call.sources)
+        shared = self.share_weights and call.targets is call.sources
+        of_targets = values if shared else _by_head(self, self.lin_r, call.targets)
+        return _attend(self, call, of_targets, values, self.att[0], values)
+
+
+def _call(layer: Any, x: Any, edge_index: Any, size: Size) -> Call | None:
+    is_index = isinstance(edge_index, Tensor) and edge_index.layout == torch.strided
+    if is_traced() or (is_index and edge_index.numel() < 2 * _FEWEST_EDGES * (layer.heads - 1)):
+        return None
+    call = layer._call(x, edge_index, None, size)
+    return None if call and call.edges.is_sparse and call.shape[0] != call.shape[1] else call
+
+
+def _by_head(layer: Any, linear: Any, x: Tensor) -> Tensor:
+    """[heads, nodes, channels]"""
+    return project(linear, x).unflatten(1, (layer.heads, -1)).transpose(0, 1).contiguous()
+
+
+def _logits(values: Tensor, vectors: Tensor) -> Tensor:
+    """[heads, nodes, 1]"""
+    return (values * vectors.transpose(0, 1)).sum(2, keepdim=True)
+
+
+def _attend(layer: Any, call: Call, *by_head: Tensor) -> Tensor:
+    """`by_head` are the arguments of `attention`, and then the values that are summed."""
+    loops, outputs = layer.add_self_loops, []
+    matrix = call.edges.derived(("attention", call.shape, loops), lambda: _matrix(call, loops))
+    for targets, sources, vector, values in zip(*by_head, strict=True):
+        weights = attention(matrix, targets, sources, vector, layer.negative_slope)
+        if layer.training and layer.dropout:
+            weights = dropout(weights, layer.dropout) if layer.dropout < 1 else weights * 0
+        outputs.append(spmm(matrix.with_weight(weights), values))
+    out = torch.cat(outputs, 1) if layer.concat else torch.stack(outputs).mean(0)
+    if layer.res is not None and call.targets is not None:
+        out = out + project(layer.res, call.targets)
+    return out if layer.bias is None else out + layer.bias
+
+
+def _matrix(call: Call, loops: bool) -> CSR:
+    index = call.edges.index
+    if loops:
+        index = add_self_loops(remove_self_loops(index)[0], num_nodes=min(call.shape))[0]
+    return CSR.from_pairs(index[1], index[0], None, call.shape)

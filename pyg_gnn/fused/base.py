@@ -1,0 +1,141 @@
+"""What all fused layers do alike: know when they may, and otherwise be PyG's."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+import torch_geometric.nn as pyg
+from torch import Tensor
+from torch.nn import Parameter
+from torch_geometric import EdgeIndex
+
+from pyg_gnn.fused.edges import Edges, Shape
+from pyg_gnn.nn.fused_conv import as_instance_of, has_hooks, is_watched
+from pyg_gnn.ops import CSR, linear, relu_max, spmm
+from pyg_gnn.ops.adjacency import adjacency
+
+REDUCTIONS = {
+    pyg.SumAggregation: "sum",
+    pyg.MeanAggregation: "mean",
+    pyg.MaxAggregation: "max",
+    pyg.MinAggregation: "min",
+}
+
+
+class Call(NamedTuple):
+    """The arguments of a call that can be fused."""
+
+    sources: Tensor
+    targets: Tensor | None
+    edges: Edges
+    shape: Shape
+    reduction: str
+
+
+class Fused:
+    """Comes before one of PyG's layers among the bases of a class. It has no state of its own."""
+
+    original: ClassVar[type]
+    reductions: ClassVar[tuple[str, ...]] = tuple(REDUCTIONS.values())
+    # With fewer values in all messages, PyG's few operations take less time than a kernel's launch.
+    fewest_values: ClassVar[int] = 0
+
+    def __prepare_scriptable__(self) -> Any:
+        """TorchScript cannot call the kernels, so it gets PyG's layer."""
+        return as_instance_of(self.original, self) if self._is_ours() else self  # type: ignore[arg-type]
+
+    def _set_jittable_templates(self: Any, raise_on_error: bool = False) -> None:
+        """Share PyG's generated `propagate`. One made for a subclass would ignore explainers."""
+        layer = as_instance_of(self.original, self) if self._is_ours() else super()
+        layer._set_jittable_templates(raise_on_error)  # type: ignore[union-attr]
+
+    def obstacle(self: Any) -> str | None:
+        """What in the layer's settings makes every call PyG's own."""
+        if REDUCTIONS.get(type(self.aggr_module)) not in self.reductions:
+            return f"there is no kernel for aggr={self.aggr}"
+        if self.flow != "source_to_target" or self.node_dim not in (-2, 0):
+            return "its flow or node_dim is not the usual one"
+        return None
+
+    def _call(
+        self: Any, x: Any, edge_index: Any, weight: Any = None, size: Any = None
+    ) -> Call | None:
+        if is_watched(self, self.original):
+            return None
+        sources, targets = x if isinstance(x, tuple | list) else (x, x)
+        if not _is_plain(sources) or not (targets is None or _is_plain(targets)):
+            return None
+        reduction = REDUCTIONS.get(type(self.aggr_module), "")
+        is_index = type(edge_index) is Tensor and edge_index.layout == torch.strided
+        few = is_index and edge_index.numel() * sources.shape[1] < 2 * self.fewest_values
+        if (few and reduction in ("sum", "mean")) or self.obstacle():
+            return None
+        if torch.is_autocast_enabled(sources.device.type) or not all(map(_may_skip, self._parts())):
+            return None
+        if (edges := Edges.of(edge_index, weight)) is None or edge_index.device != sources.device:
+            return None
+        if edges.is_sparse or isinstance(edge_index, EdgeIndex):
+            size = edge_index.shape[::-1] if edges.is_sparse else edge_index.sparse_size()
+        given_sources, given_targets = size or (None, None)
+        usual = len(sources) if given_targets is None else given_targets
+        shape = usual if targets is None else len(targets), len(sources)
+        if given_targets not in (None, shape[0]) or given_sources not in (None, shape[1]):
+            return None
+        if edges.weight is not None and reduction in ("max", "min"):
+            return None
+        return Call(sources, targets, edges, shape, reduction)
+
+    def _parts(self: Any) -> list[Any]:
+        """The submodules whose calls the fused path replaces."""
+        return [part for name, part in self._modules.items() if name != "nn" and part is not None]
+
+    def _is_ours(self) -> bool:
+        return Fused in type(self).__bases__
+
+
+def project(layer: Any, x: Tensor) -> Tensor:
+    return linear(x, layer.weight, layer.bias)
+
+
+def aggregate(call: Call, x: Tensor) -> Tensor:
+    """The reduction of `x`, which has a row for each source, over each target's neighbours."""
+    if call.reduction == "max":
+        return relu_max(matrix_of(call), x, relu=False)
+    if call.reduction == "min":
+        return -relu_max(matrix_of(call), -x, relu=False)
+    return spmm(matrix_of(call), x)
+
+
+def aggregate_and_project(call: Call, layer: Any, root: Any, x: Tensor) -> Tensor:
+    """`layer(aggregate(x)) + root(targets)`. A sum is taken at whichever width is narrower."""
+    own = None if root is None else call.targets
+    narrows = 2 * layer.out_channels * call.shape[1] <= layer.in_channels * call.shape[0]
+    if narrows and call.reduction in ("sum", "mean"):
+        out = aggregate(call, linear(x, layer.weight))
+        if own is not None:
+            return out + linear(own, root.weight, layer.bias)
+        return out if layer.bias is None else out + layer.bias
+    if own is None:
+        return project(layer, aggregate(call, x))
+    return linear([aggregate(call, x), own], torch.cat([layer.weight, root.weight], 1), layer.bias)
+
+
+def matrix_of(call: Call) -> CSR:
+    edges, shape, norm = call.edges, call.shape, "mean" if call.reduction == "mean" else None
+    if edges.weight is None:
+        make = lambda: adjacency(edges.index, shape, loops=False, norm=norm)  # type: ignore[arg-type]  # noqa: E731
+        return edges.derived(("plain", shape, norm), make)
+    matrix = edges.weighted(shape, edges.weight)
+    if norm:
+        return matrix.with_weight(matrix.values / matrix.rowptr.diff().index_select(0, matrix.row))
+    return matrix
+
+
+def _is_plain(x: Any) -> bool:
+    dense = type(x) in (Tensor, Parameter) and x.layout == torch.strided
+    return dense and x.dim() == 2 and x.dtype == torch.float32
+
+
+def _may_skip(part: Any) -> bool:
+    if has_hooks(part) or "forward" in vars(part):
+        return False
+    return type(part) in REDUCTIONS or (type(part) is pyg.Linear and _is_plain(part.weight))

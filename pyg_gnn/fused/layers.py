@@ -1,0 +1,99 @@
+"""PyG's layers that take a sum, a mean or an extreme of the neighbours.
+
+PyG reads the comments on types, for a subclass, from the first class of each name.
+"""
+
+import torch.nn.functional as F
+import torch_geometric.nn as pyg
+from torch import Tensor
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.typing import Adj, OptPairTensor, OptTensor, Size
+from torch_geometric.utils import add_self_loops
+
+from pyg_gnn.fused.base import Call, Fused, aggregate, aggregate_and_project, matrix_of, project
+from pyg_gnn.ops import CSR, linear, spmm
+from pyg_gnn.ops.adjacency import adjacency
+
+_FEWEST_VALUES = 1 << 16
+
+
+class GCNConv(Fused, pyg.GCNConv):
+    """As in PyG, `cached` applies the first graph to all later ones. It gains nothing here."""
+
+    original, reductions = pyg.GCNConv, ("sum",)
+    # propagate_type: (x: Tensor, edge_weight: OptTensor)
+
+    def forward(self, x: Tensor, edge_index: Adj, edge_weight: OptTensor = None) -> Tensor:
+        stored = self._cached_edge_index if self.normalize else None
+        fills_cache = self.cached and self.normalize and stored is None
+        if fills_cache or not isinstance(x, Tensor):
+            return super().forward(x, edge_index, edge_weight)
+        if (call := self._call(x, *(stored or (edge_index, edge_weight)))) is None:
+            return super().forward(x, edge_index, edge_weight)
+        matrix = self._normalized(call) if self.normalize and stored is None else matrix_of(call)
+        weight = self.lin.weight
+        if weight.shape[1] <= weight.shape[0]:
+            return linear(spmm(matrix, x), weight, self.bias)
+        out = spmm(matrix, linear(x, weight))
+        return out if self.bias is None else out + self.bias
+
+    def _normalized(self, call: Call) -> CSR:
+        edges, shape, loops = call.edges, call.shape, self.add_self_loops
+        if edges.weight is None and not self.improved:
+            return edges.derived(
+                ("symmetric", shape, loops),
+                lambda: adjacency(edges.index, shape, loops=loops, norm="symmetric"),
+            )
+        index, weight, name = edges.index, edges.weight, f"loops: {loops}"
+        if edges.is_sparse and loops:  # PyG adds to the loops that such a matrix has.
+            index, weight = add_self_loops(index, weight, 1.0 + self.improved, shape[0])
+        index, weight = gcn_norm(
+            index,
+            weight,
+            shape[0],
+            self.improved,
+            loops and not edges.is_sparse,
+            dtype=call.sources.dtype,
+        )
+        return edges.weighted(shape, weight, index, name)
+
+
+class SAGEConv(Fused, pyg.SAGEConv):
+    original, fewest_values = pyg.SAGEConv, _FEWEST_VALUES
+    # propagate_type: (x: OptPairTensor)
+
+    def forward(self, x: Tensor | OptPairTensor, edge_index: Adj, size: Size = None) -> Tensor:
+        if (call := self._call(x, edge_index, None, size)) is None:
+            return super().forward(x, edge_index, size)
+        sources = project(self.lin, call.sources).relu() if self.project else call.sources
+        out = aggregate_and_project(
+            call, self.lin_l, self.lin_r if self.root_weight else None, sources
+        )
+        return F.normalize(out, dim=-1) if self.normalize else out
+
+
+class GraphConv(Fused, pyg.GraphConv):
+    original, fewest_values = pyg.GraphConv, _FEWEST_VALUES
+    # propagate_type: (x: OptPairTensor, edge_weight: OptTensor)
+
+    def forward(
+        self,
+        x: Tensor | OptPairTensor,
+        edge_index: Adj,
+        edge_weight: OptTensor = None,
+        size: Size = None,
+    ) -> Tensor:
+        if (call := self._call(x, edge_index, edge_weight, size)) is None:
+            return super().forward(x, edge_index, edge_weight, size)
+        return aggregate_and_project(call, self.lin_rel, self.lin_root, call.sources)
+
+
+class GINConv(Fused, pyg.GINConv):
+    original, fewest_values = pyg.GINConv, _FEWEST_VALUES
+    # propagate_type: (x: OptPairTensor)
+
+    def forward(self, x: Tensor | OptPairTensor, edge_index: Adj, size: Size = None) -> Tensor:
+        if (call := self._call(x, edge_index, None, size)) is None:
+            return super().forward(x, edge_index, size)
+        out = aggregate(call, call.sources)
+        return self.nn(out if call.targets is None else out.addcmul(call.targets, 1 + self.eps))
