@@ -51,6 +51,10 @@ def test_a_layers_hooks_are_noticed(step, kind):
     assert not conv.can_fuse(GCNConv, x)
 
 
+def test_a_sparse_matrix_counts_its_entries():
+    assert torch.eye(3).to_sparse()._nnz() == 3
+
+
 def test_where_pyg_keeps_joined_graphs():
     batch = Batch.from_data_list([Data(torch.ones(n, 1), torch.zeros(2, 1).long()) for n in (2, 3)])
     assert (batch._num_graphs, batch._slice_dict["x"].tolist()) == (2, [0, 2, 5])

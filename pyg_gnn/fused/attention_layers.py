@@ -11,13 +11,21 @@ from torch_geometric.utils import add_self_loops, remove_self_loops
 from pyg_gnn.fused.base import Call, Fused, project
 from pyg_gnn.ops import CSR, dropout, spmm
 from pyg_gnn.ops.attention import attention
-from pyg_gnn.ops.backend import is_traced
-
-_FEWEST_EDGES = 500  # for each head; with fewer, PyG's one pass over all heads is quicker
 
 
-class GATConv(Fused, pyg.GATConv):
-    original, reductions = pyg.GATConv, ("sum",)
+class _FusedAttention(Fused):
+    reductions = ("sum",)
+
+    def _fewest_edges(self: Any, channels: int) -> int:
+        return 32 + 500 * (self.heads - 1)  # PyG takes all heads in one pass.
+
+    def _call(self, *arguments: Any) -> Call | None:
+        call = super()._call(*arguments)
+        return None if call and call.edges.is_sparse and call.shape[0] != call.shape[1] else call
+
+
+class GATConv(_FusedAttention, pyg.GATConv):
+    original = pyg.GATConv
     # propagate_type: (x: OptPairTensor, alpha: Tensor)
     # edge_updater_type: (alpha: OptPairTensor, edge_attr: OptTensor)
 
@@ -30,7 +38,7 @@ class GATConv(Fused, pyg.GATConv):
         return_attention_weights: bool | None = None,
     ) -> Any:
         plain = (edge_attr is None or self.lin_edge is None) and not return_attention_weights
-        if not plain or (call := _call(self, x, edge_index, size)) is None:
+        if not plain or (call := self._call(x, edge_index, None, size)) is None:
             return super().forward(x, edge_index, edge_attr, size, return_attention_weights)
         values = _by_head(self, self.lin_src if self.lin is None else self.lin, call.sources)
         if call.targets is None:
@@ -44,8 +52,8 @@ class GATConv(Fused, pyg.GATConv):
         return _attend(self, call, of_targets, _logits(values, self.att_src), ones, values)
 
 
-class GATv2Conv(Fused, pyg.GATv2Conv):
-    original, reductions = pyg.GATv2Conv, ("sum",)
+class GATv2Conv(_FusedAttention, pyg.GATv2Conv):
+    original = pyg.GATv2Conv
     # propagate_type: (x: PairTensor, alpha: Tensor)
     # edge_updater_type: (x: PairTensor, edge_attr: OptTensor)
 
@@ -57,20 +65,12 @@ class GATv2Conv(Fused, pyg.GATv2Conv):
         return_attention_weights: bool | None = None,
     ) -> Any:
         plain = edge_attr is None and not return_attention_weights
-        if not plain or (call := _call(self, x, edge_index, None)) is None or call.targets is None:
+        if not plain or (call := self._call(x, edge_index)) is None or call.targets is None:
             return super().forward(x, edge_index, edge_attr, return_attention_weights)
         values = _by_head(self, self.lin_l, call.sources)
         shared = self.share_weights and call.targets is call.sources
         of_targets = values if shared else _by_head(self, self.lin_r, call.targets)
         return _attend(self, call, of_targets, values, self.att[0], values)
-
-
-def _call(layer: Any, x: Any, edge_index: Any, size: Size) -> Call | None:
-    is_index = isinstance(edge_index, Tensor) and edge_index.layout == torch.strided
-    if is_traced() or (is_index and edge_index.numel() < 2 * _FEWEST_EDGES * (layer.heads - 1)):
-        return None
-    call = layer._call(x, edge_index, None, size)
-    return None if call and call.edges.is_sparse and call.shape[0] != call.shape[1] else call
 
 
 def _by_head(layer: Any, linear: Any, x: Tensor) -> Tensor:

@@ -36,8 +36,6 @@ class Fused:
 
     original: ClassVar[type]
     reductions: ClassVar[tuple[str, ...]] = tuple(REDUCTIONS.values())
-    # With fewer values in all messages, PyG's few operations take less time than a kernel's launch.
-    fewest_values: ClassVar[int] = 0
 
     def __prepare_scriptable__(self) -> Any:
         """TorchScript cannot call the kernels, so it gets PyG's layer."""
@@ -65,16 +63,22 @@ class Fused:
         if not _is_plain(sources) or not (targets is None or _is_plain(targets)):
             return None
         reduction = REDUCTIONS.get(type(self.aggr_module), "")
-        is_index = type(edge_index) is Tensor and edge_index.layout == torch.strided
-        few = is_index and edge_index.numel() * sources.shape[1] < 2 * self.fewest_values
-        if (few and reduction in ("sum", "mean")) or self.obstacle():
+        if not isinstance(edge_index, Tensor):
+            return None
+        count = edge_index.numel() // 2 if edge_index.layout == torch.strided else edge_index._nnz()
+        # An extreme is always fused, so that the rule for ties does not depend on the size.
+        if reduction in ("sum", "mean") and count < self._fewest_edges(sources.shape[1]):
+            return None
+        if self.obstacle():
             return None
         if torch.is_autocast_enabled(sources.device.type) or not all(map(_may_skip, self._parts())):
             return None
         if (edges := Edges.of(edge_index, weight)) is None or edge_index.device != sources.device:
             return None
-        if edges.is_sparse or isinstance(edge_index, EdgeIndex):
-            size = edge_index.shape[::-1] if edges.is_sparse else edge_index.sparse_size()
+        if isinstance(edge_index, EdgeIndex):
+            size = edge_index.sparse_size()
+        elif edges.is_sparse:
+            size = edge_index.shape[::-1]
         given_sources, given_targets = size or (None, None)
         usual = len(sources) if given_targets is None else given_targets
         shape = usual if targets is None else len(targets), len(sources)
@@ -84,12 +88,16 @@ class Fused:
             return None
         return Call(sources, targets, edges, shape, reduction)
 
+    def _fewest_edges(self, channels: int) -> int:
+        """With fewer, PyG's few operations take less time than sorting and launching kernels."""
+        return (1 << 16) // max(channels, 1)
+
     def _parts(self: Any) -> list[Any]:
         """The submodules whose calls the fused path replaces."""
         return [part for name, part in self._modules.items() if name != "nn" and part is not None]
 
     def _is_ours(self) -> bool:
-        return Fused in type(self).__bases__
+        return "original" in vars(type(self))
 
 
 def project(layer: Any, x: Tensor) -> Tensor:

@@ -14,8 +14,6 @@ from pyg_gnn.fused.base import Call, Fused, aggregate, aggregate_and_project, ma
 from pyg_gnn.ops import CSR, linear, spmm
 from pyg_gnn.ops.adjacency import adjacency
 
-_FEWEST_VALUES = 1 << 16
-
 
 class GCNConv(Fused, pyg.GCNConv):
     """As in PyG, `cached` applies the first graph to all later ones. It gains nothing here."""
@@ -36,6 +34,9 @@ class GCNConv(Fused, pyg.GCNConv):
             return linear(spmm(matrix, x), weight, self.bias)
         out = spmm(matrix, linear(x, weight))
         return out if self.bias is None else out + self.bias
+
+    def _fewest_edges(self, channels: int) -> int:
+        return 32 if self.normalize else super()._fewest_edges(channels)
 
     def _normalized(self, call: Call) -> CSR:
         edges, shape, loops = call.edges, call.shape, self.add_self_loops
@@ -59,7 +60,7 @@ class GCNConv(Fused, pyg.GCNConv):
 
 
 class SAGEConv(Fused, pyg.SAGEConv):
-    original, fewest_values = pyg.SAGEConv, _FEWEST_VALUES
+    original = pyg.SAGEConv
     # propagate_type: (x: OptPairTensor)
 
     def forward(self, x: Tensor | OptPairTensor, edge_index: Adj, size: Size = None) -> Tensor:
@@ -73,7 +74,7 @@ class SAGEConv(Fused, pyg.SAGEConv):
 
 
 class GraphConv(Fused, pyg.GraphConv):
-    original, fewest_values = pyg.GraphConv, _FEWEST_VALUES
+    original = pyg.GraphConv
     # propagate_type: (x: OptPairTensor, edge_weight: OptTensor)
 
     def forward(
@@ -89,7 +90,7 @@ class GraphConv(Fused, pyg.GraphConv):
 
 
 class GINConv(Fused, pyg.GINConv):
-    original, fewest_values = pyg.GINConv, _FEWEST_VALUES
+    original = pyg.GINConv
     # propagate_type: (x: OptPairTensor)
 
     def forward(self, x: Tensor | OptPairTensor, edge_index: Adj, size: Size = None) -> Tensor:

@@ -6,6 +6,5 @@ from pyg_gnn import fused
 @pytest.fixture
 def at_any_size(monkeypatch):
     """Small graphs would be left to PyG."""
-    monkeypatch.setattr("pyg_gnn.fused.attention_layers._FEWEST_EDGES", 0)
-    for layer in (fused.SAGEConv, fused.GINConv, fused.GraphConv):
-        monkeypatch.setattr(layer, "fewest_values", 0)
+    for name in (name for name in fused.__all__ if name.endswith("Conv")):
+        monkeypatch.setattr(getattr(fused, name), "_fewest_edges", lambda *_: 0)

@@ -73,6 +73,11 @@ def test_tracers_hooks_and_explainers_get_pygs_own(pair, graph):
     assert_close(*found)
 
 
+def test_export_gets_pygs_own(graph):
+    model = fused.accelerate(MODELS["GraphSAGE"](5))
+    assert_close(torch.export.export(model, graph).module()(*graph), model(*graph))
+
+
 def test_torchscript_and_compile(graph):
     model = fused.accelerate(MODELS["GraphSAGE"](5))
     expected = model(*graph)

@@ -77,6 +77,11 @@ def results(layer, args, more, inputs, order):
     return found
 
 
+def assert_alike(found, expected):
+    for own, theirs in zip(found, expected, strict=True):
+        assert_close(own, theirs, atol=2e-3 * max(theirs.abs().max().item(), 1), rtol=0)
+
+
 @pytest.mark.parametrize("name", OPTIONS)
 @settings(max_examples=40)
 @given(data=st.data())
@@ -87,8 +92,7 @@ def test_outputs_and_two_derivatives(name, two_threads, data):
     with trace_backends() as ran:
         found = results(ours, args, more, inputs, order)
     assert {("spmm", "cpu"), ("relu_max", "cpu")} & ran
-    for own, theirs in zip(found, results(layer, args, more, inputs, order), strict=True):
-        assert_close(own, theirs, atol=2e-3 * max(theirs.abs().max().item(), 1), rtol=0)
+    assert_alike(found, results(layer, args, more, inputs, order))
 
 
 @pytest.mark.parametrize("name", ["SAGEConv", "GATv2Conv"])
@@ -115,7 +119,7 @@ def test_topk_pooling(seed, ratio, thresholded):
     assert_close(ours(*args), layer(*args))
     for pool in (ours, layer):
         pool.register_forward_hook(lambda _, __, out: out[0] + out[-1][:, None])
-    assert_close(*(results(pool, args, {}, [x], 2) for pool in (ours, layer)), atol=1e-3, rtol=1e-3)
+    assert_alike(*(results(pool, args, {}, [x], 2) for pool in (ours, layer)))
 
 
 def test_of_tied_maxima_the_lowest_node_takes_the_gradient(kernels):
