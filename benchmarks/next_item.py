@@ -20,6 +20,7 @@ from benchmarks.harness import hardware, isolated, median_seconds, peak_gb, prin
 from benchmarks.next_logs import wandering
 from benchmarks.node_accuracy import spread
 from pyg_gnn import cli, next_item
+from pyg_gnn.training.ranks import pick_device
 
 SETS = ("diginetica", "yoochoose-64", "tmall")
 
@@ -76,6 +77,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--device", default="auto")
     args = parser.parse_args()
+    args.device = str(pick_device(args.device))
     print(hardware(args.device))
     if args.only != "speed":
         rows = (accuracy_row(args.data / name, args.seeds, args.device) for name in SETS)

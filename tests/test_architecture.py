@@ -9,6 +9,8 @@ PACKAGE = Path(__file__).parents[1] / "pyg_gnn"
 LEVELS = [
     {"__main__"},
     {"cli"},
+    {"serving"},
+    {"any_run"},
     {"sessions", "next_item", "nodes"},
     {"runs", "models"},
     {"training", "report"},
@@ -17,7 +19,7 @@ LEVELS = [
     {"data"},
     {"ops", "io"},
     {"storage", "settings"},
-    {"data_check", "errors", "progress", "__init__"},
+    {"data_check", "errors", "progress", "tasks", "__init__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LEVELS) for name in names}
 

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from pyg_gnn.cli import next_item, nodes, sessions
+from pyg_gnn.cli import any_run, next_item, nodes, sessions
 from pyg_gnn.cli.flags import with_flag_for_each_file
 from pyg_gnn.cli.messages import showing_checks
 from pyg_gnn.errors import InputError
@@ -26,6 +26,8 @@ app = typer.Typer(
 app.add_typer(sessions.app, name="sessions")
 app.add_typer(next_item.app, name="next")
 app.add_typer(nodes.app, name="nodes")
+app.command()(any_run.serve)
+app.command()(any_run.compare)
 
 
 def _say_version(asked: bool) -> None:

@@ -29,6 +29,8 @@ Epochs = Annotated[int | None, _flag("N", "Passes over the training data, at mos
 BatchSize = Annotated[int | None, _flag("N", "Examples a step.")]
 Seed = Annotated[int | None, _flag("N", "Seeds the split, the weights and the batches.")]
 Seeds = Annotated[int | None, _flag("N", "Repeat with N seeds; give mean and deviation.")]
+Trials = Annotated[int | None, _flag("N", "Search the settings on validation, in N trials.")]
+StartFrom = Annotated[Path | None, _flag("RUN", "Start from this earlier run.", "--from")]
 Split = Annotated[
     str | None, _flag("time|order|random|column|public", "What is held out. Default: by the data.")
 ]
@@ -135,6 +137,8 @@ def training(
     batch_size: BatchSize = None,
     seed: Seed = None,
     seeds: Seeds = None,
+    trials: Trials = None,
+    start_from: StartFrom = None,
     *,
     settings: Settings,
 ) -> Settings:
@@ -142,6 +146,7 @@ def training(
     settings |= given(split=split, test_from=test_from, refit=refit or None)
     settings |= given(val_fraction=val_fraction, test_fraction=test_fraction)
     settings |= given(epochs=epochs, batch_size=batch_size, seed=seed)
+    settings |= given(trials=trials, start_from=start_from)
     folder = {"out": out, "resume": resume, "overwrite": overwrite}
     return {"settings": settings, "config": config, "seeds": seeds, **folder}
 

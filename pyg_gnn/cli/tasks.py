@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import math
 import os
 import shlex
 import time
@@ -16,16 +17,15 @@ import typer
 from pyg_gnn.cli.messages import say, say_metrics
 from pyg_gnn.errors import InputError
 from pyg_gnn.progress import working
-
-PACKAGES = {"sessions": "sessions", "next": "next_item", "nodes": "nodes"}  # by command
+from pyg_gnn.tasks import PACKAGES
 
 
 def load_task(task: str) -> Any:
-    """Import a task, which imports torch, once the flags have been found sound."""
+    """Import a task or another module that imports torch, once the flags are found sound."""
     gc.disable()  # torch and PyG make a million objects that live for good; do not scan them
     try:
         with working("Loading PyTorch"):
-            return import_module(f"pyg_gnn.{PACKAGES[task]}")
+            return import_module(f"pyg_gnn.{PACKAGES.get(task, task)}")
     finally:
         # glibc hands freed memory back to the system, to be faulted in again at the next step,
         # until it has once freed a large block (see M_MMAP_THRESHOLD in mallopt(3)).
@@ -50,6 +50,10 @@ def train(task: str, options: dict[str, Any], next_command: Callable[[Any, Path]
         "train": {},
     } | model.metrics  # An old run may lack them.
     say_metrics(metrics["candidates"], "Candidates, on validation")
+    if rows := metrics.get("search"):
+        best = max(rows, key=lambda row: -math.inf if row["quality"] is None else row["quality"])
+        chosen = ", ".join(f"{name} {value:g}" for name, value in best.items() if name != "pruned")
+        say(f"\nOf {len(rows)} trials, validation prefers: {chosen}")
     if hasattr(model.config, "model"):
         say(f"\nmodel: {' + '.join(metrics.get('members') or [model.config.model])}")
     say_metrics({part: metrics[part] for part in ("train", "validation", "test")})

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
+from pyg_gnn.data.drift import Measures
 from pyg_gnn.data_check import DataCheck
 
 
@@ -25,6 +26,8 @@ class Examples:
         order: [N] where there are no times: the places in the file, which stand in for them.
         marks: [N] for ids that may be used again: text that, with `times`, tells the uses apart.
         given: [N] the parts that the data itself assigns, and `given_by` what assigns them.
+        measures: Gives a sample of what they are like, to which later data is compared.
+        earlier: The trained model to start from, if any.
         by_time: Whether to split by time if nothing else is asked for.
         held_out: The usual numbers of validation and test examples. By default, a tenth each.
     """
@@ -42,5 +45,7 @@ class Examples:
     marks: pa.DictionaryArray | None = None
     given: np.ndarray | None = None
     given_by: Literal["column", "public"] = "column"
+    measures: Callable[[], Measures] = dict
+    earlier: Any = None
     by_time: bool = False
     held_out: tuple[int, int] | None = None

@@ -5,6 +5,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from json import loads
 from pathlib import Path
 
 import pandas as pd
@@ -28,8 +29,10 @@ def read_json_lines(path: Path) -> Table:
         with suppress(pa.ArrowInvalid), open_bytes(path) as file:
             rows = json.read_json(file, json.ReadOptions(block_size=MAX_LINE_CHARACTERS))
             return ArrowTable.of_rows(path, _row_for_each_event(rows).flatten())
-        with open_bytes(path) as file:  # pandas is far slower, but a key may hold both 0 and "S".
-            frame = pd.read_json(file, lines=True, dtype=False, convert_dates=False)
+        with open_bytes(path) as file:  # This is far slower, but a key may hold both 0 and "S".
+            frame = pd.DataFrame(
+                [loads(line) for line in file.read().splitlines() if line.strip()], dtype=object
+            )
         return FrameTable(frame, str(path))
 
 

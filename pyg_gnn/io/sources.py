@@ -1,6 +1,7 @@
 """Opening a table, whatever holds it."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +13,7 @@ from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.roles import Roles
 from pyg_gnn.io.table import Table
 from pyg_gnn.io.text_table import TextTable
-from pyg_gnn.io.typed_tables import ArrowTable, FrameTable
+from pyg_gnn.io.typed_tables import ArrowTable, FrameTable, RowsTable
 from pyg_gnn.storage.compression import format_suffix, open_bytes
 from pyg_gnn.storage.files import Source, files_in, parts_of
 
@@ -21,6 +22,8 @@ UNREADABLE = (".7z", ".tar", ".tgz", ".pkl")
 
 def open_table(source: Source, kind: str, roles: Roles, options: ReadOptions) -> Table:
     """Open a table of `kind` (clicks, nodes, ...). The names of `roles` mark its header."""
+    if isinstance(source, list | tuple) and source and all(isinstance(r, Mapping) for r in source):
+        return RowsTable(source, f"The list of {kind}")
     parts = parts_of(source)
     tables = [table for part in parts for table in _open_part(part, kind, roles, options)]
     if not tables:

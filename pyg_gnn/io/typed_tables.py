@@ -1,6 +1,6 @@
 """Tables whose columns have types of their own: DataFrames, Parquet and other Arrow data."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -57,6 +57,24 @@ class FrameTable(_TypedTable):
         if self._frame.columns.is_unique:
             return self._frame[self._labels[column]]  # a third of the time of iloc
         return self._frame.iloc[:, column]
+
+
+class RowsTable(_TypedTable):
+    """A list of dicts, in which a key that is absent is an empty cell. Rows count from 0."""
+
+    def __init__(self, rows: Sequence[Mapping[Any, Any]], name: str) -> None:
+        keys = list(dict.fromkeys(key for row in rows for key in row))
+        self.name, self.has_header, self.columns = name, True, [str(key).strip() for key in keys]
+        self._values = [[row.get(key) for row in rows] for key in keys]
+
+    def sample(self, column: int) -> list[str]:
+        values = (
+            value for value in self._values[column][:SAMPLE_ROWS] if pd.isna(value) is not True
+        )
+        return [text for value in values if (text := str(value).strip())]
+
+    def _batches(self, columns: Sequence[int]) -> Iterator[tuple[list[pa.Array], RowNumbers]]:
+        yield self._tidy([_of_objects(self._values[column]) for column in columns], 0)
 
 
 class ArrowTable(_TypedTable):
@@ -139,8 +157,23 @@ def _to_arrow(series: pd.Series) -> pa.Array | pa.ChunkedArray:
             return pa.array(np.asarray(values), from_pandas=True)
         return pa.array(series, from_pandas=True)
     except (ValueError, TypeError, OverflowError, pa.ArrowException):  # mixed Python objects
-        text = [str(value).encode(errors="backslashreplace") for value in values]
-        return pa.array(text, pa.large_string(), mask=series.isna().to_numpy())
+        return _as_text(values)
+
+
+def _of_objects(values: list[Any]) -> pa.Array:
+    """Arrow seeks modules each time that it infers a type, which takes longer than a few rows."""
+    usual = {frozenset([str]): pa.large_string(), frozenset([int]): pa.int64()}
+    try:
+        return pa.array(values, usual.get(frozenset(map(type, values))), from_pandas=True)
+    except (ValueError, TypeError, OverflowError, pa.ArrowException):
+        return _as_text(values)
+
+
+def _as_text(values: Any) -> pa.Array:
+    cells = (None if pd.isna(value) is True else str(value) for value in values)
+    return pa.array(
+        [cell and cell.encode(errors="backslashreplace") for cell in cells], pa.large_string()
+    )
 
 
 def _plain(values: pa.Array | pa.ChunkedArray) -> pa.Array:

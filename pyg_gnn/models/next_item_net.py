@@ -37,13 +37,17 @@ class ItemVectors(Module):
         self.of_tokens = Parameter(torch.zeros(num_tokens + 1, hidden))
 
     def forward(self, items: Tensor) -> Tensor:
+        x = self.unscaled(items)
+        return x * (x * x).sum(1, keepdim=True).add(1e-12).rsqrt()
+
+    def unscaled(self, items: Tensor) -> Tensor:
         x = self.own(items)
         if self.numbers.shape[1]:
             x = x + self.numbers[items].float() @ self.of_numbers / 4
         if slots := self.tokens.shape[1]:
             tokens = self.tokens[items].long().clamp(0, len(self.of_tokens) - 1)
             x = x + spmm(_rows_of(tokens, len(self.of_tokens)), self.of_tokens) / slots**0.5
-        return x * (x * x).sum(1, keepdim=True).add(1e-12).rsqrt()
+        return x
 
 
 class NextItemNet(Module):

@@ -46,6 +46,8 @@ _ENOUGH = 20  # items, for a share of them to mean something
 class NextItemModel(TrainedModel):
     """Tables are DataFrames, paths, patterns or lists of those or of dicts."""
 
+    row_keys = ("session_id", "clicks")
+
     config: NextItemConfig
     network: Recommender
     encoder: SequenceEncoder
@@ -70,9 +72,20 @@ class NextItemModel(TrainedModel):
             no_ids = pd.array([], STR)
             columns = {"session_id": no_ids, "rank": np.zeros(0, "i8"), "item_id": no_ids}
             return pd.DataFrame(columns | {"score": np.zeros(0, "f4")})
+        return as_frame(self.predict_chunks(clicks, top=top, exclude_seen=exclude_seen, only=only))
+
+    def predict_chunks(
+        self,
+        clicks: Source,
+        *,
+        top: int = TOP,
+        exclude_seen: bool = False,
+        only: Source | None = None,
+    ) -> list[dict[str, Any]]:
+        """The same as dicts of arrays, which spares one session the time of a DataFrame."""
         log, sequences = self._read(clicks)
         with sharing_cores_for(len(log.item)):
-            return as_frame(list(self._rows(log, sequences, top, exclude_seen, only)))
+            return list(self._rows(log, sequences, top, exclude_seen, only))
 
     @sharing_cores()
     def write_predictions(  # type: ignore[override]
@@ -155,6 +168,9 @@ class NextItemModel(TrainedModel):
         }
         return Scores(outcomes.metrics(lists.items), pa.table(columns), (outcomes, lists.items))
 
+    def compared(self, rows: pd.DataFrame) -> tuple[str, float]:
+        return "mrr_20", float((1 / rows["rank"].astype(float)).fillna(0).mean())
+
     def pack(self) -> tuple[Tensors, Meta]:
         meta = {name: getattr(self.encoder, name) for name in ("kinds", "views", "time_step")}
         tensors = pack_text("item", self.encoder.catalogue.ids) | self.graph.pack()
@@ -176,26 +192,25 @@ class NextItemModel(TrainedModel):
         known = {"encoder": encoder, "graph": graph, "inferred": saved.meta["inferred"]}
         return cls(config=config, network=network, **known)
 
-    @cached_property
-    def _ranker(self) -> Ranker:
-        return Ranker(self.network, self.graph)
+    def __post_init__(self) -> None:
+        self._ranker = Ranker(self.network, self.graph)  # It reads the weights at its first use.
 
     @cached_property
-    def _options(self) -> ReadOptions:
+    def read_options(self) -> ReadOptions:
         rounded = (self.encoder.time_step or 0) >= MINUTE_MS
         return as_in_training(self.config.read, self.inferred, rounded)
 
     def _read(self, clicks: Source) -> tuple[ClickLog, Sequences]:
         log, sequences = self._checked(clicks)
         log.check.notes["sessions scored"] = len(log.session_ids) + len(log.clickless_ids)
-        self._announce(log.check)
+        self._announce(log.check | self._drift(log.measures, len(log.session_ids)))
         return log, sequences
 
     def _checked(self, clicks: Source) -> tuple[ClickLog, Sequences]:
-        encoder, log = self.encoder, read_log(clicks, self._options, self.encoder.kinds)
+        encoder, log = self.encoder, read_log(clicks, self.read_options, self.encoder.kinds)
         needed = {"time": encoder.reads_times, "event": len(encoder.kinds) > 1}
         for role in (role for role in needed.keys() - log.fields.keys() if needed[role]):
-            if self._options.columns.get(role) != "none":
+            if self.read_options.columns.get(role) != "none":
                 raise InputError(
                     f"The model was trained with {role}s, and these clicks have none. Name them "
                     f"with --column {role}=NAME, or do without them with --column {role}=none."
@@ -239,7 +254,7 @@ class NextItemModel(TrainedModel):
             }
 
     def _allowed(self, only: Source, log: ClickLog) -> np.ndarray:
-        table, _, ids = read_ids(only, "item", self._options, replace(log.check, notes={}))
+        table, _, ids = read_ids(only, "item", self.read_options, replace(log.check, notes={}))
         allowed = np.zeros(self.encoder.num_items + 1, bool)  # The last is for the unknown.
         allowed[self.encoder.numbers(ids)] = True
         if not allowed[:-1].any():

@@ -4,6 +4,7 @@ The reranker must learn how far to trust counts and embeddings on sessions that 
 So the latest training sessions are set aside for it, and only afterwards counted and learned.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +29,7 @@ from pyg_gnn.next_item.report import findings
 from pyg_gnn.next_item.scoring import Ranker
 from pyg_gnn.progress import working
 from pyg_gnn.runs import Findings, Prepared, Scores, Setup, Trial
+from pyg_gnn.runs.weekly import fewer_epochs, load_what_fits
 from pyg_gnn.training import TrainConfig, fit, ranks
 from pyg_gnn.training.seeding import seeded
 
@@ -47,6 +49,10 @@ class PreparedSequences(Prepared):
         moments = examples.order if examples.times is None else examples.times
         train = log.take(rows[np.argsort(np.asarray(moments)[rows], kind="stable")])
         self.encoder = SequenceEncoder.fit(train, views)
+        if (earlier := examples.earlier) is not None:
+            catalogue = self.encoder.catalogue.grown_from(earlier.encoder.catalogue)
+            self.encoder = replace(earlier.encoder, catalogue=catalogue)
+            self._moved = self.encoder.numbers(earlier.encoder.catalogue.ids)  # each earlier item
         self.attributes = ItemAttributes.of(self.encoder.catalogue.ids, train, table, self.check)
         self.train = _known_clicks(self.encoder.encode(train))
         if not self.train.is_target.any():
@@ -60,7 +66,25 @@ class PreparedSequences(Prepared):
 
     def candidates(self) -> dict[str, NextItemConfig]:
         sizes = len(self.train), len(self.train.item) - len(self.train) // 2
-        return {"model": self.config.with_defaults(**defaults_for(*sizes))}
+        defaults = defaults_for(*sizes)
+        if self.examples.earlier:
+            defaults["epochs"] = fewer_epochs(defaults["epochs"])
+        return {"model": self.config.with_defaults(**defaults)}
+
+    def search_space(self, config: Any) -> dict[str, Any]:
+        space = super().search_space(config) | {"dropout": (0, 0.5), "negatives": [480, 992, 2016]}
+        return space if self.examples.earlier else space | {"hidden": [32, 64, 128]}
+
+    @torch.no_grad()
+    def carry_over(self, network: Any, config: Any) -> None:
+        """What its attributes added to an item is now its own, as those are encoded anew."""
+        earlier = self.examples.earlier.network.sessions
+        load_what_fits(
+            network, {k: v for k, v in earlier.state_dict().items() if "items." not in k}
+        )
+        network.items.own.weight[self._moved] = earlier.items.unscaled(
+            torch.arange(len(self._moved))
+        )
 
     def setup(self, config: Any) -> Setup:
         network = session_network(config, self.attributes, len(self.encoder.kinds))
@@ -71,6 +95,8 @@ class PreparedSequences(Prepared):
         config, device = trials[0].config, ranks.pick_device(trials[0].config.device)
         with seeded(config.seed, torch.device("cpu")):
             network = Recommender(trials[0].network).to(device).eval()
+        if self.examples.earlier:
+            network.reranker.load_state_dict(self.examples.earlier.network.reranker.state_dict())
         if self.early < len(self.train):
             self._fit_reranker(network, config)
             self._learn_late_sessions(network, config)
@@ -118,11 +144,15 @@ class PreparedSequences(Prepared):
 
     def _graph(self, sessions: int) -> ItemGraph:
         with working("Counting items"):
-            return ItemGraph.of(self.train.take(np.arange(sessions)), self.encoder.num_items)
+            graph = ItemGraph.of(self.train.take(np.arange(sessions)), self.encoder.num_items)
+            earlier = self.examples.earlier
+            return graph.after(earlier.graph, self._moved) if earlier else graph
 
     def _objective(self, config: NextItemConfig, sessions: int) -> SampledSoftmax:
         items = self.train.item[: self.train.ptr[sessions]]
         clicks = torch.from_numpy(np.bincount(items, minlength=self.encoder.num_items))
+        if self.examples.earlier:  # Its items are still ranked, so they are still drawn.
+            clicks[self._moved] += 1
         return SampledSoftmax(clicks, config.negatives, ranks.pick_device(config.device))
 
     @cached_property

@@ -10,10 +10,11 @@ from pyg_gnn.data.clicks.columns import CLICK, event_meaning
 from pyg_gnn.data.clicks.demo_events import demo_events
 from pyg_gnn.data.clicks.inputs import Inputs
 from pyg_gnn.data.clicks.log import ClickLog
-from pyg_gnn.data.clicks.reading import read_events
+from pyg_gnn.data.clicks.reading import as_in_training, read_events
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.data.features.columns import Columns
 from pyg_gnn.data.features.reading import TrainedColumns
+from pyg_gnn.data.splits import TRAIN
 from pyg_gnn.datasets.named_logs import files_named
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.options import ReadOptions
@@ -30,21 +31,35 @@ class Shop(NamedTuple):
     items: Columns | None
 
 
-def read_shop(config: NextItemConfig, data: str | None, clicks: Any, items: Any) -> Examples:
-    """For training. The examples' data is a `Shop`."""
+def read_shop(
+    config: NextItemConfig, data: str | None, clicks: Any, items: Any, earlier: Any = None
+) -> Examples:
+    """For training, with an `earlier` model's kinds of event if any. Its data is a `Shop`."""
     if data is not None:
         clicks = files_named(data)[0]
         items = demo_events()[1] if data == "demo-events" and items is None else items
     if clicks is None:
         raise InputError("--items needs --clicks: the table of what the sessions looked at.")
-    log = read_log(clicks, config.read, None)
-    views = _views(log, config.read)
+    if earlier is None:
+        log = read_log(clicks, config.read, None)
+        examples = examples_of(log, views := _views(log, config.read))
+    else:
+        options = as_in_training(config.read, earlier.inferred, False, splitting=True)
+        log = replace(read_log(clicks, options, earlier.encoder.kinds), inferred=earlier.inferred)
+        examples = _not_counted_yet(examples_of(log, views := earlier.encoder.views), earlier)
     table = None if items is None else read_attributes(items, "item", config.read, log.check)
     return replace(
-        examples_of(log, views),
+        examples,
         data=Shop(log, views, table),
         fingerprints=lambda: {"clicks": fingerprint(clicks), "items": fingerprint(items)},
     )
+
+
+def _not_counted_yet(examples: Examples, earlier: Any) -> Examples:
+    """The earlier item graph holds the targets of its own training sessions."""
+    counted = earlier.seen.among(examples, examples.check) == TRAIN
+    examples.check.count("sessions left out as the earlier run has counted them", counted.sum())
+    return replace(examples, labels=np.where(counted, np.int8(-1), examples.labels))
 
 
 def read_log(clicks: Source, options: ReadOptions, kinds: list[str] | None) -> ClickLog:

@@ -17,6 +17,8 @@ TASK = runs.Task(
     inputs=("data", "clicks", "items"),
     named_data=NAMED_LOGS,
     read=read_shop,
+    read_after=lambda earlier, config, **inputs: read_shop(config, **inputs, earlier=earlier),
+    inherited=("hidden",),
     prepare=PreparedSequences,
     model=NextItemModel,
     headline="mrr_20",

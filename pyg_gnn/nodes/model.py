@@ -14,7 +14,7 @@ from torch import Tensor
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.data.graph.classes import Classes, check_label_sets
 from pyg_gnn.data.graph.encoder import GraphEncoder
-from pyg_gnn.data.graph.node_graph import NodeGraph
+from pyg_gnn.data.graph.node_graph import NodeGraph, link
 from pyg_gnn.data.graph.sources import GraphSource, graph_files, load_graph
 from pyg_gnn.data.splits import TRAIN
 from pyg_gnn.data_check import DataCheck
@@ -31,6 +31,7 @@ from pyg_gnn.nodes.known_labels import showing, usable_labels
 from pyg_gnn.nodes.network import NodeNetwork, build_network
 from pyg_gnn.nodes.objective import NodeObjective
 from pyg_gnn.nodes.targets import TARGETS, NodeTarget
+from pyg_gnn.ops import CSR
 from pyg_gnn.ops.cpu.cores import sharing_cores
 from pyg_gnn.progress import working
 from pyg_gnn.runs import Scores, TrainedModel
@@ -38,6 +39,7 @@ from pyg_gnn.runs.files import Saved
 from pyg_gnn.storage.files import Source
 from pyg_gnn.storage.tensors import Meta, Tensors, pack_text, unpack_text
 from pyg_gnn.training import predict, ranks
+from pyg_gnn.training.metrics import auc
 
 MAX_EXPLAINED = 1000  # neighbours, and features
 
@@ -57,6 +59,8 @@ class NodeClassifier(TrainedModel):
 
     Where there are several kinds of node, a table of results has `kind` before `id`.
     """
+
+    row_keys = ("id", "kind")
 
     config: NodeConfig
     network: NodeNetwork | Ensemble
@@ -165,6 +169,20 @@ class NodeClassifier(TrainedModel):
             explanation.draw(out)
         return explanation
 
+    @sharing_cores()
+    def warm_up(self) -> None:
+        """Load or compile the kernels, which would otherwise delay the first predictions."""
+        for size in (3, 2000):
+            nodes, width = torch.arange(size), len(self.encoder.feature_names)
+            ring = link(nodes.int().numpy(), nodes.roll(1).int().numpy(), size, False)[0]
+            channels = self.encoder.edge_channels
+            edge_attr = torch.ones(len(ring.col), channels).half() if channels else None
+            sparse = CSR.from_pairs(nodes, nodes % width, torch.ones(size), (size, width))
+            for x in (sparse, torch.ones(size, width)) if width < 10_000 else (sparse,):
+                self._answers(
+                    GraphTensors(x, ring, torch.full((size,), -1), edge_attr=edge_attr), nodes
+                )
+
     def read_examples(self, data: GraphSource | None = None, **tables: Source | None) -> Examples:
         self._require_labels()
         graph, tensors = self._encode(data, **tables)
@@ -200,6 +218,16 @@ class NodeClassifier(TrainedModel):
         columns["actual"] = self.target.actual(graph, nodes, self.config.read)
         columns |= self._probabilities(answers["chances"]) if "chances" in answers else {}
         return Scores(objective.metrics(answers), pa.table(columns), answers)
+
+    def compared(self, rows: pd.DataFrame) -> tuple[str, float]:
+        if self.target.kind == "number":
+            return "mae", float((rows["label"] - rows["actual"]).abs().mean())
+        if self.target.kind == "class" and len(self.classes) == 2:  # Accuracy misses a rare class.
+            name = max(self.classes)
+            return "auc", auc(
+                (rows["actual"].astype(str) == name).to_numpy(), rows[f"p_{name}"].to_numpy()
+            )
+        return super().compared(rows)
 
     def keep_decisions(self, earlier: Self) -> None:
         if isinstance(self.network, Ensemble) and isinstance(earlier.network, Ensemble):
@@ -273,7 +301,7 @@ class NodeClassifier(TrainedModel):
             if shown.any():
                 tensors.y = self.target.y(graph, self.config.read)
                 tensors = showing(tensors, graph.ids, shown)
-        self._announce(graph.check)
+        self._announce(graph.check | self._drift(graph.measures, graph.num_nodes))
         return graph, tensors
 
     def _known(self, graph: NodeGraph) -> np.ndarray:

@@ -21,6 +21,7 @@ from pyg_gnn.loaders import FullBatchLoader, GraphTensors, Loader, NeighborLoade
 from pyg_gnn.loaders.inference import ExactLoader, infer
 from pyg_gnn.models import DeepNetwork, GraphSAGE
 from pyg_gnn.nn.ensemble import Ensemble
+from pyg_gnn.nodes import weekly
 from pyg_gnn.nodes.candidates import Search, Sizes, direction_helps
 from pyg_gnn.nodes.config import NodeConfig
 from pyg_gnn.nodes.known_labels import showing
@@ -80,10 +81,26 @@ class PreparedNodes(Prepared):
         self.check = graph.check | self.check | self._encoding(config).encoder.check(graph)
 
     def candidates(self) -> dict[str, NodeConfig]:
-        return self._search.first()
+        earlier = self.examples.earlier
+        return weekly.candidates_after(earlier, self.config) if earlier else self._search.first()
 
     def further_candidates(self, trials: dict[str, Trial]) -> dict[str, NodeConfig]:
-        return self._search.further(trials)
+        return {} if self.examples.earlier else self._search.further(trials)
+
+    def search_space(self, config: Any) -> dict[str, Any]:
+        decay = config.weight_decay
+        space = super().search_space(config) | {"weight_decay": (decay / 20, decay * 20 or 1e-3)}
+        if config.model == "linear":
+            return space
+        space |= {"dropout": (0, 0.7), "input_dropout": (0, 0.8 if config.input_dropout else 0.3)}
+        if not self.examples.earlier:
+            space["hidden"] = [32, 64, 128]
+            if config.model == "deep" and config.fanout is None:
+                space["layers"] = [2, 3, 5]
+        return space
+
+    def carry_over(self, network: Any, config: Any) -> None:
+        weekly.carry_over(network, config, self._encoding(config).encoder, self.examples.earlier)
 
     def setup(self, config: NodeConfig) -> Setup:
         encoder, stages = self._encoding(config)
@@ -188,7 +205,13 @@ class PreparedNodes(Prepared):
         config, stages, (graph, keep) = self.config, {}, self._visible["train"]
         options = {"structure": config.uses_structure, "direction": direction}
         known = self.split.known_by(TRAIN)[keep]
-        encoder, encoded = GraphEncoder.fit(graph, known, config.scaling, **options)
+        if earlier := self.examples.earlier:
+            earlier.encoder.nodes.require(graph)
+            grown = earlier.encoder.nodes.grown(graph, np.flatnonzero(known))
+            encoder = replace(earlier.encoder, nodes=grown)
+            encoded = encoder.encode(graph)
+        else:
+            encoder, encoded = GraphEncoder.fit(graph, known, config.scaling, **options)
         for name, (seen, keep) in self._visible.items():
             parts = self.split.parts[keep]
             if name == "train" or seen is not graph:

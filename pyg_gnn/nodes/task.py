@@ -46,6 +46,18 @@ TASK = runs.Task(
     named_data={name: name for name in NAMES},
     settings_of=_settings_of,
     read=_read,
+    read_after=lambda earlier, config, **inputs: _read(
+        config, **inputs, trained=earlier.encoder.columns
+    ),
+    inherited=(
+        "directed",
+        "kinds",
+        "scaling",
+        "structure",
+        "direction",
+        "label_inputs",
+        "unsupervised",
+    ),
     prepare=PreparedNodes,
     model=NodeClassifier,
     headline="macro_f1",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ class RunSummary:
     history: list[dict[str, float]]  # as `fit` returns it
     results: Mapping[str, Mapping[str, float]]  # such as "test" -> {"auc": 0.87}
     candidates: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # on validation
+    search: Sequence[Mapping[str, Any]] = ()  # a row for each trial
     plotted: str  # the split that the task's own charts show
 
 
@@ -46,6 +48,7 @@ def write_report(path: str | Path, summary: RunSummary, lead: str, *charts: Mark
         section("Results", _results(summary.results, "Metrics")),
         section(f"The {summary.plotted} split", *charts) if charts else None,
         section("Training", _learning_curves(summary.history), tried),
+        _search(summary.search),
         section(
             "Data and settings",
             grid(
@@ -108,6 +111,22 @@ def _learning_curves(history: list[dict[str, float]]) -> Markup:
         name = metric_name(scores[0]) if len(scores) == 1 else "Score"
         cards.append(card("Validation", line_chart(lines(scores), "Epoch", name)))
     return grid(*cards)
+
+
+def _search(rows: Sequence[Mapping[str, Any]]) -> Markup | None:
+    if not rows:
+        return None
+    numbers, qualities = ([row[key] for row in rows] for key in ("trial", "quality"))
+    lines = [
+        Line("Each trial", numbers, qualities, PALETTE[0], dots=True),
+        Line("The best so far", numbers, [*accumulate(qualities, max)], PALETTE[1]),
+    ]
+    caption = (
+        "Trial 0 is the default. Quality is the score on validation that also chooses the epoch."
+    )
+    listed = table(([*row.values()] for row in rows), header=[*rows[0]])
+    chart = card("Quality", line_chart(lines, "Trial", "Quality"), caption=caption)
+    return section("The search", grid(chart, card("Trials", listed)))
 
 
 def _settings(settings: Mapping[str, Any]) -> Markup | None:

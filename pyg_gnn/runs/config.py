@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from pyg_gnn.data.splits import SplitOptions
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
@@ -20,4 +20,6 @@ class RunConfig(SplitOptions, TrainConfig):
     """A task gives a setting the default None if it follows the data. Its candidates fill it in."""
 
     refit: bool = False
+    trials: Annotated[int, Field(ge=1, le=10_000)] = 1
+    start_from: str | None = None
     read: ReadOptions = DEFAULT_OPTIONS

@@ -72,10 +72,18 @@ def is_finished(path: Path) -> bool:
     return (path / MANIFEST).is_file() and bool(_read_json(path / MANIFEST).get("finished"))
 
 
-def read_manifest(path: Path, task: str, latest: int) -> dict[str, Any]:
+def task_of(path: Path) -> str:
+    return str(_manifest(path / NEXT if is_finished(path / NEXT) else path).get("task"))
+
+
+def _manifest(path: Path) -> dict[str, Any]:
     if not (path / MANIFEST).is_file():
         raise InputError(f"{path} is no run folder: it has no {MANIFEST}. Name the --out of train.")
-    manifest = _read_json(path / MANIFEST)
+    return _read_json(path / MANIFEST)
+
+
+def read_manifest(path: Path, task: str, latest: int) -> dict[str, Any]:
+    manifest = _manifest(path)
     if manifest.get("task", task) != task:
         raise InputError(f"{path} is a run of {manifest['task']}. Use pyg-gnn {manifest['task']}.")
     version = manifest.get("format", latest)

@@ -1,6 +1,7 @@
 """Fitting a task's candidates to prepared data, and keeping the one that validation prefers."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,11 +10,14 @@ import torch
 from pyg_gnn.data.splits import shuffled
 from pyg_gnn.runs.folder import RunFolder
 from pyg_gnn.runs.model import TrainedModel
+from pyg_gnn.runs.search import search
 from pyg_gnn.runs.task import Prepared, Trial
 from pyg_gnn.training import fit
+from pyg_gnn.training.loop import Callback
 from pyg_gnn.training.objective import Metrics
 from pyg_gnn.training.seeding import seeded
 
+_KEPT = 3  # of a search's trials, for an ensemble
 BORROWED_ONE_IN = 5  # training examples, to choose on if none were held out for that
 
 
@@ -22,39 +26,69 @@ class Fitted(NamedTuple):
     trials: list[Trial]  # those that it is made of, the best first
 
 
-def fit_candidate(prepared: Prepared, config: Any, checkpoint: Path | None = None) -> Trial:
+def fit_candidate(
+    prepared: Prepared,
+    config: Any,
+    checkpoint: Path | None = None,
+    callbacks: Sequence[Callback] = (),
+) -> Trial:
+    """Beside what `fit` gives, an epoch's row has its `quality` if there is validation."""
     with seeded(config.seed, torch.device("cpu")):
         network, train, validation, objective = prepared.setup(config)
+    if prepared.examples.earlier is not None:
+        prepared.carry_over(network, config)
+
+    def judged(row: dict[str, float]) -> dict[str, float]:
+        metrics = _watched(row)
+        return row | {"quality": objective.quality(metrics)} if metrics else row
+
+    told = [lambda row, callback=callback: callback(judged(row)) for callback in callbacks]
     options: dict[str, Any] = {"objective": objective, "config": config, "checkpoint": checkpoint}
-    history = fit(network, train, validation, **options)
+    history = [*map(judged, fit(network, train, validation, callbacks=told, **options))]
     kept = next(row for row in history if row["kept"])
-    watched = [name for name in kept if name.startswith("validation_")]
-    metrics = {name.removeprefix("validation_"): kept[name] for name in watched}
     steps = min(len(history) * len(train), config.max_steps or math.inf)
     seconds = sum(row["seconds"] for row in history) / steps
-    quality = max(-math.inf, objective.quality(metrics) if metrics else -math.inf)  # never NaN
-    return Trial(config, network, history, seconds, metrics, quality)
+    quality = max(-math.inf, kept.get("quality", -math.inf))  # never NaN
+    return Trial(config, network, history, seconds, _watched(kept), quality)
+
+
+def _watched(row: dict[str, float]) -> Metrics:
+    names = [name for name in row if name.startswith("validation_")]
+    return {name.removeprefix("validation_"): row[name] for name in names}
 
 
 def choose(
-    prepared: Prepared, candidates: dict[str, Any], folder: RunFolder
-) -> tuple[Fitted, dict[str, Metrics]]:
-    """The model; and, if there were several candidates, each one's validation."""
+    prepared: Prepared, candidates: dict[str, Any], folder: RunFolder, callbacks: Sequence[Callback]
+) -> tuple[Fitted, dict[str, Any]]:
+    """The model; and for its metrics, the `candidates` and the `search` that led to it."""
     stage, split, examples = prepared, prepared.split, prepared.examples
-    if len(candidates) > 1 and not split.sizes["validation"]:  # Training examples stand in.
+    searching = prepared.config.trials > 1
+    if (len(candidates) > 1 or searching) and not split.sizes[
+        "validation"
+    ]:  # Some training stands in.
         rows = shuffled(examples, split.rows("train"), prepared.config.seed)
         borrowed = split.validating_on(rows[: len(rows) // BORROWED_ONE_IN])
         stage = type(prepared)(prepared.config, examples, borrowed)
+
+    def fit_one(name: str, config: Any, *more: Callback) -> Trial:
+        return fit_candidate(stage, config, folder.checkpoint(name), [*callbacks, *more])
+
     trials: dict[str, Trial] = {}
     while candidates:
         for name, config in candidates.items():
-            trials[name] = fit_candidate(stage, config, folder.checkpoint(name))
+            trials[name] = fit_one(name, config)
         candidates = {n: c for n, c in stage.further_candidates(trials).items() if n not in trials}
-    chosen = stage.select(sorted(trials.values(), key=lambda trial: -trial.quality))
+    tried = {name: trial.validation for name, trial in trials.items() if len(trials) > 1}
+    ranked, log = sorted(trials.values(), key=lambda trial: -trial.quality), []
+    for row, trial in search(stage, stage.select(ranked)[0], fit_one) if searching else ():
+        log.append(row)
+        if row["trial"]:  # The weak ones' networks are let go.
+            ranked = sorted([*ranked, trial], key=lambda own: -own.quality)[: len(trials) + _KEPT]
+    chosen = stage.select(ranked)
     fitted = Fitted(stage.model(*chosen), chosen)
     if stage is not prepared:
         fitted = fit_again(prepared, fitted, folder, "chosen")
-    return fitted, {name: trial.validation for name, trial in trials.items() if len(trials) > 1}
+    return fitted, {"candidates": tried, "search": log}
 
 
 def fit_again(prepared: Prepared, earlier: Fitted, folder: RunFolder, name: str) -> Fitted:

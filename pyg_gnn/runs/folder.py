@@ -108,7 +108,7 @@ class RunFolder:
             return None
         weights, (vocabularies, meta) = model.network.state_dict(), model.pack()
         vocabularies |= model.seen.pack() if model.seen else {}
-        meta |= {"config": model.config.model_dump(mode="json")}
+        meta |= {"config": model.config.model_dump(mode="json"), "profile": model.profile}
         # The same in each file, so that files of two runs are never taken for one.
         content = json.dumps([self._manifest, checksum(weights), checksum(vocabularies)])
         stamp = {"run_id": xxhash.xxh3_128_hexdigest(content.encode())}

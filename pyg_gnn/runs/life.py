@@ -1,25 +1,32 @@
 """A run from start to end: settings, data, split, candidates, scores, files; and loading it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import torch
 
+from pyg_gnn.data.drift import profile_of
 from pyg_gnn.data.splits import PARTS, draw_split
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.ops.cpu.cores import sharing_cores
 from pyg_gnn.report import RunSummary, metric_name, write_report
+from pyg_gnn.runs import weekly
 from pyg_gnn.runs.files import load_run, mixed_files
-from pyg_gnn.runs.fitting import choose, fit_again
+from pyg_gnn.runs.fitting import Fitted, choose, fit_again
 from pyg_gnn.runs.folder import RunFolder
 from pyg_gnn.runs.model import Scores, TrainedModel
+from pyg_gnn.runs.search import import_optuna
 from pyg_gnn.runs.seen import Seen
 from pyg_gnn.runs.settings import choose_inputs, merge, resolved_settings
 from pyg_gnn.runs.task import Findings, Prepared, Task
+from pyg_gnn.storage.tensors import checksum
 from pyg_gnn.training import ranks
+from pyg_gnn.training.loop import Callback
 
 REFIT = "The model is trained again with the held-out rows too. The metrics are of the first fit."
 
@@ -32,6 +39,7 @@ def train(
     out: str | Path | None = None,
     resume: bool = False,
     overwrite: bool = False,
+    callbacks: Callback | Sequence[Callback] = (),
     settings: Mapping[str, Any] | None = None,
     **more: Any,
 ) -> Any:
@@ -40,6 +48,7 @@ def train(
     Args:
         config: A preset's name or a YAML file.
         out: The run folder. Without it, nothing is written.
+        callbacks: As for `fit`. They get the epochs of every candidate and trial.
         settings: Fields of the task's config, which may also be given by name: `epochs=5`.
     """
     folder = RunFolder(None if out is None else Path(out), task, resume, overwrite)
@@ -47,10 +56,12 @@ def train(
         settings or {}, {k: v for k, v in more.items() if v is not None or k not in task.inputs}
     )
     chosen, in_memory = choose_inputs(task, folder.settings(config), given)
-    asked: Any = task.config(**merge(task.settings_of(in_memory), chosen))
+    asked, earlier = _settings(task, merge(task.settings_of(in_memory), chosen))
     device = ranks.pick_device(asked.device)
-    examples = task.read(asked, **{name: getattr(asked, name) for name in task.inputs} | in_memory)
-    split = draw_split(examples, asked, asked.seed)
+    read = partial(task.read_after, earlier) if earlier and task.read_after else task.read
+    examples = read(asked, **{name: getattr(asked, name) for name in task.inputs} | in_memory)
+    split = draw_split(examples := replace(examples, earlier=earlier), asked, asked.seed)
+    split = weekly.holding_out_unseen(split, examples) if earlier else split
     prepared = task.prepare(asked.replace(split=split.kind), examples, split)
     check = _source(task, asked) | examples.check | prepared.check | split.check
     check.notes |= {"refit": REFIT} if asked.refit else {}
@@ -58,12 +69,17 @@ def train(
     candidates = prepared.candidates()
     resolved = prepared.config if len(candidates) > 1 else next(iter(candidates.values()))
     fingerprints = examples.fingerprints() if out else {}
+    if earlier:
+        fingerprints = {**fingerprints, "--from": checksum(earlier.network.state_dict())}
     with (
         ranks.joined(device),
         folder.writing(resolved_settings(asked, resolved), fingerprints) as due,
     ):
         if due:
-            return _fit_and_save(task, prepared, candidates, check, folder)
+            told = [callbacks] if callable(callbacks) else callbacks
+            return _fit_and_save(
+                task, prepared, choose(prepared, candidates, folder, told), check, folder
+            )
     return load(task, str(out), device=asked.device)
 
 
@@ -83,21 +99,41 @@ def load(task: Task, run: str | Path, *, device: str = "auto", **settings: Any) 
         raise mixed_files(saved.path) from error
     model.network.to(ranks.pick_device(device)).eval()
     model.metrics, model.path = saved.metrics, saved.path.absolute()
-    model.seen = Seen.unpack(saved.vocabularies)
+    model.seen, model.profile = Seen.unpack(saved.vocabularies), saved.meta.get("profile", {})
     return model
+
+
+def _settings(task: Task, given: dict[str, Any]) -> tuple[Any, TrainedModel | None]:
+    """The config, and the model that it starts from."""
+    asked: Any = task.config(**given)
+    if asked.trials > 1:
+        import_optuna()  # before the long work
+    if asked.start_from is None:
+        return asked, None
+    earlier = load(task, Path(asked.start_from).expanduser(), device="cpu")
+    inherited = weekly.inherited_settings(earlier, task.inherited)
+    asked = task.config(**merge(inherited, given, {"start_from": earlier.path}))
+    weekly.refuse_changes(earlier, asked, task.inherited)
+    return asked, earlier
 
 
 def _source(task: Task, config: Any) -> DataCheck:
     source = next(filter(None, (getattr(config, name) for name in task.inputs)), "in memory")
     named = task.named_data.get(source, source) if isinstance(source, str) else ", ".join(source)
-    return DataCheck({"data": named})
+    return DataCheck(
+        {"data": named} | ({"starts from": config.start_from} if config.start_from else {})
+    )
 
 
 def _fit_and_save(
-    task: Task, prepared: Prepared, candidates: dict[str, Any], check: DataCheck, folder: RunFolder
+    task: Task,
+    prepared: Prepared,
+    choice: tuple[Fitted, dict[str, Any]],
+    check: DataCheck,
+    folder: RunFolder,
 ) -> TrainedModel:
     examples, split, sizes = prepared.examples, prepared.split, prepared.split.sizes
-    chosen, tried = choose(prepared, candidates, folder)
+    chosen, tried = choice
     best, model = chosen.trials[0], chosen.model
     held_out = [part for part in ("validation", "test") if sizes[part]]
     with_training = sizes["train"] and (prepared.scores_training or not held_out)
@@ -113,7 +149,9 @@ def _fit_and_save(
         model = fit_again(
             task.prepare(prepared.config, examples, split), chosen, folder, "refit"
         ).model
-    model.seen = Seen.of(examples, split.parts)
+    model.seen, model.profile = Seen.of(examples, split.parts), profile_of(examples.measures())
+    if examples.earlier and examples.earlier.seen:
+        model.seen = model.seen.joined(examples.earlier.seen)
     model.held_out = _joined({part: scores[part] for part in held_out})
     model.path = folder.path
     model.metrics = {
@@ -121,7 +159,7 @@ def _fit_and_save(
         "attention": check.attention,
         "split": sizes,
         "refit": best.config.refit,
-        "candidates": tried,
+        **tried,
         "history": best.history,
         "batch_seconds": best.batch_seconds,
         **{part: scores[part].metrics if part in scores else {} for part in PARTS},
@@ -148,6 +186,7 @@ def _write_report(path: Path, model: TrainedModel, findings: Findings, drawn: st
         history=metrics["history"],
         results={part: metrics[part] for part in PARTS if metrics[part]} | dict(findings.baselines),
         candidates=metrics["candidates"],
+        search=metrics["search"],
         plotted=drawn,
     )
     write_report(

@@ -1,14 +1,16 @@
 """What every trained model has and does."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from pyg_gnn.data.drift import FEWEST, Measures, Profile, check_drift
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.data.splits import UNUSED
 from pyg_gnn.data_check import Checking, DataCheck
@@ -35,12 +37,17 @@ class Scores(NamedTuple):
 class TrainedModel(Checking, ABC):
     """What `train` and `load` return. Each method takes its data as the task's `train` does."""
 
+    row_keys: ClassVar[tuple[str, ...]] = (
+        "id",
+    )  # name a row of `predictions`; the first, its example
+
     config: Any  # of the chosen candidate, with nothing left open
     network: Any
     encoder: Any  # from the user's values to the network's inputs
     metrics: dict[str, Any] = field(default_factory=dict)  # as in metrics.json
     path: Path | None = None  # the run folder
     seen: Seen | None = None  # None in a run that does not list them
+    profile: Profile = field(default_factory=dict)  # of the data of training, if the run has it
     held_out: pa.Table | None = None  # `predictions`, until the model is loaded again
 
     @abstractmethod
@@ -115,6 +122,15 @@ class TrainedModel(Checking, ABC):
         check.notes[f"{noun} scored"] = len(rows)
         self._announce(examples.check | check)
         return self.score(examples, rows).metrics | ({"seen_in_training": 1.0} if all_seen else {})
+
+    def compared(self, rows: pd.DataFrame) -> tuple[str, float]:
+        """The name and value of the metric by which runs are compared, on some `predictions`."""
+        return "accuracy", float((rows["label"] == rows["actual"]).mean())
+
+    def _drift(self, measures: Callable[[], Measures], examples: int) -> DataCheck:
+        if not self.profile or examples < FEWEST:
+            return DataCheck()
+        return check_drift(self.profile, measures(), examples)
 
     def _input_files(self, *data: Any, **tables: Any) -> list[Path]:
         return files_of(*data, *tables.values())

@@ -36,6 +36,16 @@ class Seen:
         rows = rows[order]
         return cls(keys[order], _labels(examples)[rows], parts[rows], np.array(hours is not None))
 
+    def joined(self, earlier: "Seen") -> Self:
+        arrays = [
+            np.append(getattr(earlier, n), getattr(self, n)) for n in ("keys", "labels", "parts")
+        ]
+        order = np.lexsort((arrays[2], arrays[0]))  # Of two parts, training's comes first.
+        order = order[np.unique(arrays[0][order], return_index=True)[1]]
+        return type(self)(
+            arrays[0][order], arrays[1][order], arrays[2][order], self.timed & earlier.timed
+        )
+
     def among(self, examples: Examples, check: DataCheck) -> np.ndarray:
         """[N] the part in which each of the `examples` was seen, or UNUSED."""
         identity, hours = _identities(examples), _hours(examples)
@@ -58,7 +68,7 @@ class Seen:
         return parts
 
     def pack(self) -> Tensors:
-        return {f"seen.{name}": torch.from_numpy(array) for name, array in vars(self).items()}
+        return {f"seen.{name}": torch.as_tensor(array) for name, array in vars(self).items()}
 
     @classmethod
     def unpack(cls, tensors: Tensors) -> Self | None:

@@ -14,6 +14,7 @@ from pyg_gnn.data_check import DataCheck
 from pyg_gnn.runs.config import RunConfig
 from pyg_gnn.runs.files import Saved
 from pyg_gnn.runs.model import Scores, TrainedModel
+from pyg_gnn.runs.weekly import load_what_fits
 from pyg_gnn.training.checkpoint import History
 from pyg_gnn.training.objective import Metrics, Objective
 
@@ -74,6 +75,14 @@ class Prepared(ABC):
         """Those that are worth trying after these `trials`. It is asked until it has no new one."""
         return {}
 
+    def search_space(self, config: Any) -> dict[str, Any]:
+        """What `trials` vary around the best candidate: a list of values, or a pair of bounds."""
+        return {"lr": (config.lr / 5, config.lr * 5)} if config.lr else {}
+
+    def carry_over(self, network: Module, config: Any) -> None:
+        """Give a new `network` what `examples.earlier` has learned."""
+        load_what_fits(network, self.examples.earlier.network.state_dict())
+
     def select(self, ranked: list[Trial]) -> list[Trial]:
         """The trials that make the model, of all of them with the best first."""
         return ranked[:1]
@@ -95,6 +104,8 @@ class Task:
         read: From a config and the `inputs` by name to the examples.
         named_data: Values of `data` that are no path, and what each is. The first is the default.
         settings_of: The settings that some `inputs` bring with them.
+        inherited: The settings that a run takes from the one that it starts from.
+        read_after: As `read`, with that earlier model first, if it reads in a way of its own.
         headline: The metric that makes a leak likely if it is all but perfect.
         migrations: The first turns a run of format 1 into one of format 2, and so on.
     """
@@ -107,6 +118,8 @@ class Task:
     model: type[TrainedModel]
     named_data: Mapping[str, str] = field(default_factory=dict)
     settings_of: Callable[[dict[str, Any]], dict[str, Any]] = lambda inputs: {}
+    inherited: Sequence[str] = ()
+    read_after: Callable[..., Examples] | None = None
     headline: str = ""
     migrations: Sequence[Callable[[Saved], Saved]] = ()
 

@@ -1,6 +1,7 @@
 """Which of a shop's events and columns become inputs, judged and fitted on training sessions."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -155,3 +156,18 @@ def _leaks_of_users(sample: Columns, bought: np.ndarray) -> dict[str, str]:
         for n, values in columns.items()
         if tells_outcome(values, bought, of_users=True)
     }
+
+
+def inherit_inputs(
+    earlier: InputEncoder, log: ClickLog, tables: dict[str, Columns]
+) -> InputEncoder:
+    """Those of an earlier model, with the newer rows of its tables and all that its users did."""
+    for role, table in tables.items():
+        if role not in earlier.tables:
+            raise InputError(f"The run in --from was trained without {role}s, so it takes none.")
+        earlier = earlier.with_table(role, table)
+    return (
+        replace(earlier, past=log.past.joined(earlier.past))
+        if log.past and earlier.past
+        else earlier
+    )

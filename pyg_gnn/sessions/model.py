@@ -37,6 +37,7 @@ from pyg_gnn.sessions.scoring import Result, Scored, Scorer
 from pyg_gnn.storage.atomic import atomic_write
 from pyg_gnn.storage.files import Source, is_empty
 from pyg_gnn.storage.tensors import Meta, Tensors
+from pyg_gnn.training.metrics import auc
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -45,6 +46,8 @@ class SessionModel(TrainedModel):
 
     `evaluate` takes the buys too. `items` and `users` add to the tables that the model holds.
     """
+
+    row_keys = ("session_id",)
 
     config: SessionConfig
     encoder: SessionEncoder
@@ -57,10 +60,13 @@ class SessionModel(TrainedModel):
         """`session_id` and `score`: the chance that the session buys."""
         if is_empty(clicks):
             return _no_rows("session_id")
+        return as_frame(self.predict_chunks(clicks, **tables))
+
+    def predict_chunks(self, clicks: Source, **tables: Source | None) -> list[Result]:
+        """The same as dicts of arrays, which spares one session the time of a DataFrame."""
         log, scorer = self._read(clicks, **tables)
         with sharing_cores_for(len(log.item)):
-            scored = [part.sessions() for part in scorer(log, items=False)]
-        return as_frame([*scored, *self._clickless(log)])
+            return [*(part.sessions() for part in scorer(log, items=False)), *self._clickless(log)]
 
     def predict_items(self, clicks: Source, **tables: Source | None) -> pd.DataFrame:
         """`session_id`, `item_id` and `score`: the chance of the item, if its session buys."""
@@ -122,7 +128,7 @@ class SessionModel(TrainedModel):
         return explain_session(log, str(session), scorer, self.shape.purchase_rate, out)
 
     def read_examples(self, clicks: Source, buys: Source | None = None, **tables: Any) -> Examples:
-        log = read_events(clicks, buys, self._options, inputs=self._inputs)
+        log = read_events(clicks, buys, self.read_options, inputs=self.inputs)
         log, scorer = self._checked(log, self.config.live, tables)
         # A live model has learned nothing of prefixes that are shorter than `min_clicks`.
         long_enough = np.diff(log.click_ptr) >= (self.config.min_clicks if self.config.live else 1)
@@ -149,6 +155,10 @@ class SessionModel(TrainedModel):
         """Take those that give the labelled `log` its best RecSys score."""
         challenge = Outcomes.of(log, scorer(log)).challenge
         self.thresholds = challenge.best_thresholds() if challenge else None
+
+    def compared(self, rows: pd.DataFrame) -> tuple[str, float]:
+        name = "auc_at_last_click" if self.config.live else "auc"
+        return name, auc(rows["actual"].to_numpy() > 0, rows["score"].to_numpy())
 
     def keep_decisions(self, earlier: Self) -> None:
         self.thresholds = earlier.thresholds
@@ -178,7 +188,7 @@ class SessionModel(TrainedModel):
         )
 
     def _read(self, clicks: Source, **tables: Any) -> tuple[ClickLog, Scorer]:
-        log = read_events(clicks, None, self._unlabelled, scoring=True, inputs=self._inputs)
+        log = read_events(clicks, None, self._unlabelled, scoring=True, inputs=self.inputs)
         log, scorer = self._checked(log, self.stops_at_purchase, tables)
         count = log.check.notes["sessions scored"] = len(log.session_ids) + len(log.clickless_ids)
         log.check.count(
@@ -187,20 +197,20 @@ class SessionModel(TrainedModel):
             of=count,
             meaning="They have no event that the model reads.",
         )
-        self._announce(log.check)
+        self._announce(log.check | self._drift(log.measures, len(log.session_ids)))
         return log, scorer
 
     @property
-    def _inputs(self) -> Inputs | None:
+    def inputs(self) -> Inputs | None:
         return self.encoder.inputs.inputs if self.config.reads_all else None
 
     @cached_property
-    def _options(self) -> ReadOptions:
+    def read_options(self) -> ReadOptions:
         return as_in_training(self.config.read, self.inferred, self.shape.time_step >= MINUTE_MS)
 
     @cached_property
     def _unlabelled(self) -> ReadOptions:
-        return self._options.replace(columns=self._options.columns | {"label": "none"})
+        return self.read_options.replace(columns=self.read_options.columns | {"label": "none"})
 
     def _checked(self, log: ClickLog, cut: bool, tables: dict[str, Any]) -> tuple[ClickLog, Scorer]:
         check_inputs(log, self.config, self.shape, encoder := self.encoder)
@@ -212,7 +222,7 @@ class SessionModel(TrainedModel):
             if (known := encoder.inputs.tables.get(role := name.removesuffix("s"))) is None:
                 raise InputError(f"The model was trained without {name}, so it takes none.")
             table = read_attributes(
-                source, role, self._options, log.check, known.encoder.features.columns
+                source, role, self.read_options, log.check, known.encoder.features.columns
             )
             encoder = replace(encoder, inputs=encoder.inputs.with_table(role, table))
         lookups = encoder.lookups(log)

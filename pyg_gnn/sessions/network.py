@@ -1,9 +1,10 @@
 """The network that a config names, sized and prepared from the training sessions."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import torch
 from torch.nn import Module
 
 from pyg_gnn.data.clicks.encoder import SessionEncoder
@@ -12,6 +13,8 @@ from pyg_gnn.datasets import SessionDataset
 from pyg_gnn.io.times import time_step
 from pyg_gnn.loaders import SessionLoader
 from pyg_gnn.models import PurchaseNet, TopKNet
+from pyg_gnn.nn import Embedding
+from pyg_gnn.runs.weekly import load_what_fits
 from pyg_gnn.sessions.config import SessionConfig
 
 # An id earns an embedding once it is this common; until then its smoothed rates say all there is.
@@ -82,6 +85,26 @@ def untrained_network(
         network.set_rates(item_rates(sessions.fields, sessions.node_ptr, shape.num_items))
         network.standardize(next(iter(SessionLoader(examples, SCALER_SESSIONS, shuffle=True))))
     return network
+
+
+@torch.no_grad()
+def carry_over(network: Any, encoder: SessionEncoder, earlier: Any, theirs: SessionEncoder) -> None:
+    """Give `network` the `earlier` one's weights. Ids keep their rows, wherever those now are."""
+    rows = {
+        name: torch.tensor([0, *theirs.vocabularies[name].rows(known.ids)])
+        for name, known in encoder.vocabularies.items()
+    }
+    weights = earlier.state_dict()
+    for name, table in network.named_children():
+        if isinstance(table, Embedding) and name != "tokens":
+            old = weights[f"{name}.weight"]
+            source = rows["category" if name == "categories" else "item"][: table.num_embeddings]
+            weights[f"{name}.weight"] = old[source * (source < len(old))]
+    if isinstance(network, PurchaseNet):  # An item that is absent now keeps its rates.
+        tables, absent = network.fold_rates.view(-1, *network.rates.shape), network.rates[:, 0] == 0
+        tables[:, absent] = weights.pop("rates")[rows["item"][absent]]
+        network.set_rates(tables)
+    load_what_fits(network, weights)
 
 
 def inputs_of(network: Module, dataset: SessionDataset) -> SessionDataset:

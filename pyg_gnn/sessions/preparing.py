@@ -19,12 +19,13 @@ from pyg_gnn.loaders.session_loader import PrefixLoader, SessionLoader
 from pyg_gnn.models.purchase_objective import SessionObjective
 from pyg_gnn.progress import working
 from pyg_gnn.runs import Findings, Prepared, Scores, Setup, Trial
+from pyg_gnn.runs.weekly import fewer_epochs
 from pyg_gnn.sessions.checks import check_training
-from pyg_gnn.sessions.choosing_inputs import choose_inputs
+from pyg_gnn.sessions.choosing_inputs import choose_inputs, inherit_inputs
 from pyg_gnn.sessions.config import SessionConfig, defaults_for
 from pyg_gnn.sessions.importance import importance, logistic_baseline
 from pyg_gnn.sessions.model import SessionModel
-from pyg_gnn.sessions.network import Shape, inputs_of, untrained_network
+from pyg_gnn.sessions.network import Shape, carry_over, inputs_of, untrained_network
 from pyg_gnn.sessions.report import decision, describe, what_matters
 from pyg_gnn.sessions.scoring import Scorer
 from pyg_gnn.training.seeding import seeded
@@ -39,12 +40,25 @@ class PreparedSessions(Prepared):
         super().__init__(config, examples, split)
         self.dataset: SessionDataset = examples.data.sessions
         self.check, log = check_training(config, self.dataset, split), self.dataset.click_log
-        self._inputs = choose_inputs(
-            config, log, split.rows("train"), examples.data.tables, self.check
-        )
+        tables, self.earlier = examples.data.tables, examples.earlier
+        if self.earlier:
+            self._inputs = inherit_inputs(self.earlier.encoder.inputs, log, tables)
+        else:
+            self._inputs = choose_inputs(config, log, split.rows("train"), tables, self.check)
 
     def candidates(self) -> dict[str, SessionConfig]:
-        return {"model": self.config.with_defaults(**defaults_for(len(self.dataset)))}
+        defaults = defaults_for(len(self.dataset))
+        if self.earlier:
+            defaults["epochs"] = fewer_epochs(defaults["epochs"])
+        return {"model": self.config.with_defaults(**defaults)}
+
+    def search_space(self, config: Any) -> dict[str, Any]:
+        space = super().search_space(config) | {"dropout": (0, 0.4)}
+        space |= {"weight_decay": (config.weight_decay / 10, config.weight_decay * 10)}
+        return space if self.earlier else space | {"hidden": [32, 64, 128], "layers": [1, 2]}
+
+    def carry_over(self, network: Any, config: Any) -> None:
+        carry_over(network, self._encoder, self.earlier.network, self.earlier.encoder)
 
     def setup(self, config: Any) -> Setup:
         with working("Counting items"):
@@ -108,7 +122,8 @@ class PreparedSessions(Prepared):
     @cached_property
     def _encoder(self) -> SessionEncoder:
         train = self.dataset.at(self.split.rows("train"))
-        return SessionEncoder.fit(train.click_log, train.values, self._inputs)
+        encoder = SessionEncoder.fit(train.click_log, train.values, self._inputs)
+        return encoder.grown_from(self.earlier.encoder) if self.earlier else encoder
 
     @cached_property
     def _log(self) -> ClickLog:

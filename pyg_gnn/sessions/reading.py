@@ -6,13 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyg_gnn.data.clicks.attributes import read_attributes
+from pyg_gnn.data.clicks.buy_times import before_purchases
 from pyg_gnn.data.clicks.log import ClickLog
+from pyg_gnn.data.clicks.reading import as_in_training, read_events
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.data.features.columns import Columns
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.datasets import SessionDataset, demo_events
 from pyg_gnn.datasets.named_logs import files_named
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.times import MINUTE_MS
+from pyg_gnn.sessions.checks import check_inputs
 from pyg_gnn.sessions.config import SessionConfig
 from pyg_gnn.storage.cache import fingerprint
 
@@ -23,9 +27,15 @@ class Shop(NamedTuple):
 
 
 def read_sessions(
-    config: SessionConfig, data: str | None, clicks: Any, buys: Any, items: Any, users: Any
+    config: SessionConfig,
+    data: str | None,
+    clicks: Any,
+    buys: Any,
+    items: Any,
+    users: Any,
+    earlier: Any = None,
 ) -> Examples:
-    """For training. The examples' data is a `Shop`."""
+    """For training, with the inputs of an `earlier` model if any. Its data is a `Shop`."""
     if data is not None:
         clicks, buys = files_named(data)
     if data == "demo-events" and config.reads_all:
@@ -34,7 +44,10 @@ def read_sessions(
         raise InputError("--buys needs --clicks: the table of what the sessions looked at.")
     names = {"live", "min_clicks", "sample", "seed"}
     options: dict[str, Any] = config.model_dump(include=names) | {"all_inputs": config.reads_all}
-    dataset = SessionDataset(clicks, buys, options=config.read, **options)
+    source = clicks if earlier is None else _read_for(earlier, config, clicks, buys)
+    dataset = SessionDataset(source, buys, options=config.read, **options)
+    if earlier is not None:
+        dataset.fingerprints = {"clicks": fingerprint(clicks), "buys": fingerprint(buys)}
     log, chosen = dataset.click_log, np.zeros(dataset.len(), bool)
     chosen[dataset.positions] = True
     examples, check = examples_of(log, chosen), DataCheck()
@@ -60,6 +73,16 @@ def read_sessions(
             dataset.fingerprints
             | {f"{role}s": fingerprint(table) for role, table in sources.items()}
         ),
+    )
+
+
+def _read_for(earlier: Any, config: SessionConfig, clicks: Any, buys: Any) -> ClickLog:
+    rounded = earlier.shape.time_step >= MINUTE_MS
+    options = as_in_training(config.read, earlier.inferred, rounded, splitting=True)
+    log = read_events(clicks, buys, options, inputs=earlier.inputs)
+    check_inputs(log, config, earlier.shape, earlier.encoder)
+    return replace(
+        before_purchases(log, options) if config.live else log, inferred=earlier.inferred
     )
 
 

@@ -18,6 +18,8 @@ TASK = runs.Task(
     inputs=("data", "clicks", "buys", "items", "users"),
     named_data=NAMED_LOGS,
     read=read_sessions,
+    read_after=lambda earlier, config, **inputs: read_sessions(config, **inputs, earlier=earlier),
+    inherited=("model", "hidden", "layers", "inputs", "live"),
     prepare=PreparedSessions,
     model=SessionModel,
     headline="auc",

@@ -227,3 +227,34 @@ def test_validation_chooses_among_the_toys_candidates():
         model = runs.train(toy_task.TASK, rows=rows, epochs=30, lr=0.1, val_fraction=val_fraction)
         assert (model.config.hidden, list(model.metrics["candidates"])) == (8, ["1 wide", "8 wide"])
         assert model.metrics["test"]["accuracy"] > 0.85
+
+
+def test_a_search_starts_from_the_default_and_resumes(case, tmp_path):
+    case.settings.pop("lr", None)
+    default, searched = case.train(), case.train(trials=3)
+    rows = searched.metrics["search"]
+    assert rows[0]["lr"] == default.config.lr != rows[1]["lr"]
+    assert rows[0]["quality"] == max(r["quality"] for r in default.metrics["history"] if r["kept"])
+    assert searched.config.hidden == 8  # It was given.
+    epochs = iter(range(100))
+
+    def kill(_):
+        if next(epochs) == case.settings["epochs"] + 1:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        case.train(trials=3, out=tmp_path, callbacks=kill)
+    resumed = runs.train(case.task, **case.tables, out=tmp_path, resume=True)
+    assert resumed.metrics["search"] == rows
+    assert_same_weights(resumed, searched)
+    assert "The best so far" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_run_from_another_has_its_weights_and_is_not_tested_on_its_rows(case, tmp_path):
+    earlier = case.train(out=tmp_path, split="random", epochs=1)
+    model = case.train(start_from=tmp_path, split="random", seed=1, lr=0, epochs=1)
+    tested = [{*m.predictions.query("split == 'test'")[case.key]} for m in (model, earlier)]
+    assert tested[0] <= tested[1]
+    if case.task is not next_item.TASK:  # Its rows move: see its own tests.
+        kept = dict(earlier.network.named_parameters())
+        assert_close(dict(model.network.named_parameters()), kept)

@@ -33,6 +33,11 @@ class IdVocabulary:
         order = np.argsort(-counts, kind="stable")
         return cls(ids.take(order[: np.count_nonzero(counts)]))
 
+    def grown_from(self, earlier: "IdVocabulary") -> Self:
+        """With those of the `earlier` ids that it lacks at its end."""
+        lacking = np.array(self.rows(earlier.ids), int) == 0
+        return type(self)(pa.concat_arrays([self.ids, earlier.ids.filter(lacking)]))
+
     def __len__(self) -> int:
         return len(self.ids) + 1
 
@@ -72,6 +77,11 @@ class SessionEncoder:
                 values = training_values(shown)
                 scalers[name] = FeatureEncoder.fit(_alone(values), np.arange(len(values)))
         return cls(vocabularies, scalers, inputs)
+
+    def grown_from(self, earlier: "SessionEncoder") -> Self:
+        """Its numbers then mean what they meant to the `earlier` model."""
+        grown = {n: own.grown_from(earlier.vocabularies[n]) for n, own in self.vocabularies.items()}
+        return type(self)(grown, earlier.scalers, self.inputs)
 
     def lookups(self, log: ClickLog) -> Lookups:
         ids = {

@@ -74,6 +74,13 @@ class Past:
         ptr = np.append(0, np.bincount(user[order], minlength=len(everyone)).cumsum())
         return Past(self.users, ptr, time[order], item[order], kind[order])
 
+    def joined(self, other: "Past") -> "Past":
+        """With all the users of `other` too."""
+        users = np.union1d(self.users, other.users)
+        sizes = np.zeros(len(users) + 1, np.int64)
+        sizes[users.searchsorted(self.users) + 1] = np.diff(self.ptr)
+        return Past(users, sizes.cumsum(), self.time, self.item, self.kind).with_earlier(other)
+
     def look_back(
         self,
         user: np.ndarray,

@@ -25,6 +25,9 @@ class Edge(IntEnum):
     NEXT, PREVIOUS, AFTER, BEFORE, SAME_SESSION, NEXT_LATELY, NEAR_NOW, NEAR_LATELY = range(8)
 
 
+_STRENGTH = np.array([0, 0, 1, 0.5, 1, 0, 0, 2], np.float32)  # what each counts for in an edge's
+
+
 class Item(IntEnum):
     """The ages are the shares of the sessions that came after its last and its first click."""
 
@@ -56,6 +59,42 @@ class ItemGraph:
         rounded = torch.from_numpy(weights).half()[torch.from_numpy(kept)].float()  # as when saved
         rowptr = np.append(0, kept.cumsum())[start]
         return cls(rowptr=rowptr, neighbour=neighbour[kept], weights=rounded.numpy(), counts=counts)
+
+    def after(self, earlier: "ItemGraph", moved: np.ndarray) -> Self:
+        """With the counts of an `earlier` graph, as old ones. Its item `i` is `moved[i]` here."""
+        before, size = np.zeros_like(self.counts), len(self.counts)
+        before[moved] = earlier.counts
+        counts = self.counts.copy()
+        counts[:, [Item.CLICKS, Item.ENTRIES]] += before[:, [Item.CLICKS, Item.ENTRIES]]
+        counts[before[:, Item.CLICKS] > 0, Item.FIRST_AGE], counts[~self.known, Item.LAST_AGE] = (
+            1,
+            1,
+        )
+        source = np.append(
+            np.arange(size).repeat(np.diff(self.rowptr)), moved.repeat(np.diff(earlier.rowptr))
+        )
+        pairs = source * size + np.append(self.neighbour, moved[earlier.neighbour])
+        weights, is_old = (
+            np.vstack([self.weights, earlier.weights]),
+            np.arange(len(pairs)) >= len(self.weights),
+        )
+        clicked = np.where(is_old, before[source, Item.CLICKS], self.counts[source, Item.CLICKS])
+        weights[:, : Edge.NEXT_LATELY] *= ((clicked + 2) / (counts[source, Item.CLICKS] + 2))[
+            :, None
+        ]
+        weights[is_old, Edge.NEXT_LATELY :] = 0
+        pairs, which = np.unique(pairs, return_inverse=True)
+        summed = torch.zeros(len(pairs), len(Edge)).index_add_(
+            0, *map(torch.from_numpy, (which, weights))
+        )
+        source, weights = pairs // size, summed.half().float().numpy()
+        order = np.lexsort((-(weights @ _STRENGTH), source))
+        order = order[np.arange(len(order)) - source.searchsorted(source) < NEIGHBOURS]
+        rowptr, neighbour = (
+            source[order].searchsorted(np.arange(size + 1)),
+            (pairs[order] % size).astype("i4"),
+        )
+        return type(self)(rowptr=rowptr, neighbour=neighbour, weights=weights[order], counts=counts)
 
     @cached_property
     def known(self) -> np.ndarray:
@@ -127,9 +166,9 @@ def _count(
                 edge[Edge.NEAR_LATELY.value] += near * lately
         weakness = np.empty(size, np.float32)
         for k in range(size):
-            edge, slot[met[k]] = sums[k], -1
-            weakness[k] = -edge[Edge.AFTER.value] - edge[Edge.BEFORE.value] / 2
-            weakness[k] -= edge[Edge.SAME_SESSION.value] + 2 * edge[Edge.NEAR_LATELY.value]
+            weakness[k], slot[met[k]] = 0, -1
+            for channel in range(len(_STRENGTH)):
+                weakness[k] -= _STRENGTH[channel] * sums[k, channel]
         # A few imagined clicks keep a rare item's one neighbour from looking certain.
         for place, k in enumerate(np.argsort(weakness, kind="mergesort")[:NEIGHBOURS]):
             neighbour[start[a] + place], edge = met[k], weights[start[a] + place]

@@ -15,11 +15,12 @@ import torch
 
 from pyg_gnn.data.clicks.history import Past
 from pyg_gnn.data.clicks.schema import FIELDS, NO_ITEM
+from pyg_gnn.data.drift import SAMPLE, Measures, measures_of
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.data.features.columns import Columns
 from pyg_gnn.data.splits import parts_named
 from pyg_gnn.data_check import DataCheck
-from pyg_gnn.io.table import TEXT, used_bytes
+from pyg_gnn.io.table import TEXT, thinned, used_bytes
 from pyg_gnn.ops.spans import join_ranges
 from pyg_gnn.progress import progress
 from pyg_gnn.storage.tensors import Meta, Tensors, pack_text, unpack_text
@@ -97,8 +98,23 @@ class ClickLog:
             order=self.fields.get("first_row") if self.time is None else None,
             marks=pa.DictionaryArray.from_arrays(self.item[first_clicks], self.item_ids),
             given=None if split is None else parts_named(self.ids["split"], split),
+            measures=self.measures,
             by_time=True,
         )
+
+    def measures(self) -> Measures:
+        """Of the sessions' first two clicks, which do not depend on how far a session has got."""
+        sessions = thinned(np.arange(len(self.session_ids)), SAMPLE)
+        log = self.take(sessions, np.diff(self.click_ptr)[sessions].clip(max=2))
+        first = log.take(np.arange(len(sessions)), np.ones_like(sessions))
+        found = dict(measures_of(first.other_columns()))
+        for name in first.fields.keys() & {"item", "category", "event"}:
+            codes = first.fields[name]
+            found[name] = log.ids[name].take(pa.array(codes, mask=codes < 0))
+        if log.time is not None:
+            several = log.click_ptr[:-1][np.diff(log.click_ptr) > 1]
+            found["seconds between clicks"] = (log.time[several + 1] - log.time[several]) / 1000
+        return found
 
     def with_fields(self, **fields: np.ndarray) -> Self:
         return replace(self, fields=self.fields | fields)

@@ -74,9 +74,11 @@ def read_events(
     return replace(log, inferred={"columns": {"session": key}}) if "+" in key else log
 
 
-def as_in_training(asked: ReadOptions, inferred: dict[str, Any], rounded: bool) -> ReadOptions:
+def as_in_training(
+    asked: ReadOptions, inferred: dict[str, Any], rounded: bool, *, splitting: bool = False
+) -> ReadOptions:
     """With what the rows of training showed, such as `rounded` times: one session alone cannot."""
-    columns = inferred.get("columns", {}) | asked.columns | {"split": "none"}
+    columns = inferred.get("columns", {}) | asked.columns | ({} if splitting else {"split": "none"})
     gap = inferred.get("session_gap") if asked.session_gap is None else asked.session_gap
     rounded = rounded or asked.rounded_times
     return asked.replace(columns=columns, session_gap=gap, rounded_times=rounded)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Self
 
@@ -100,6 +100,11 @@ class FeatureEncoder:
             date_names=table.date_names,
             tails=tails,
         )
+
+    def grown(self, table: Columns, rows: NDArray[np.int64]) -> Self:
+        """With a feature for each new token of `rows` too."""
+        table = table.spelled_as(self._used)
+        return replace(self, vocabularies=[known.grown(table, rows) for known in self.vocabularies])
 
     def pack(self, name: str) -> Tensors:
         return pack_text(name, pa.array([json.dumps(asdict(self))]))

@@ -1,7 +1,7 @@
 """Sparse features from tokens: categories, words, and what stands in for absent features."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -51,6 +51,14 @@ class TokenVocabulary:
         if check is not None and self.kind != "degree" and self.tokens:
             self._check_unknown(present, found, place, check)
         return encoded
+
+    def grown(self, table: Columns, rows: NDArray[np.int64]) -> "TokenVocabulary":
+        found, known = _fit(table, rows, self.column, self.kind), set(self.tokens)
+        new = [k for k, token in enumerate(found.tokens) if token not in known][
+            : MAX_TOKENS - len(known)
+        ]
+        tokens, weights = ([own[k] for k in new] for own in (found.tokens, found.weights))
+        return replace(self, tokens=[*self.tokens, *tokens], weights=[*self.weights, *weights])  # type: ignore[list-item]
 
     def _check_unknown(
         self, present: sp.csr_array, found: pa.Array, place: np.ndarray, check: DataCheck

@@ -13,12 +13,14 @@ import torch
 import xxhash
 from numpy.typing import NDArray
 
+from pyg_gnn.data.drift import SAMPLE, Measures, measures_of
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.data.features.columns import Columns, TokenSets
 from pyg_gnn.data.graph.edge_rows import EdgeRows
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import as_given, positions
+from pyg_gnn.io.table import thinned
 from pyg_gnn.ops import CSR
 from pyg_gnn.storage.tensors import Meta, Tensors, pack_text, unpack_text
 
@@ -102,8 +104,20 @@ class NodeGraph(Columns):
             times=self.times,
             given=self.given_split,
             given_by=self.given_by,
+            measures=self.measures,
             held_out=_CITATION_SIZES if citation else (fifth, fifth),
         )
+
+    def measures(self) -> Measures:
+        rows = thinned(np.arange(self.num_nodes), SAMPLE)
+        found = {
+            "degree": np.diff(self.adjacency.rowptr.numpy())[rows],
+            **measures_of(self.take(rows)),
+        }
+        if self.edges and self.edges.has_columns:
+            sample = self.edges.take(thinned(np.arange(len(self.edges.source)), SAMPLE))
+            found |= {f"edges: {name}": values for name, values in measures_of(sample).items()}
+        return found
 
     def subgraph(self, keep: NDArray[np.bool_]) -> Self:
         """The nodes in `keep` and the edges among them."""

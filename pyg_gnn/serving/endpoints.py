@@ -1,0 +1,207 @@
+"""For each task: what a request holds, and how a model answers it."""
+
+import copy
+from abc import ABC, abstractmethod
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field
+
+from pyg_gnn.data.features.reading import TrainedColumns
+from pyg_gnn.errors import InputError
+from pyg_gnn.io.options import DEFAULT_OPTIONS
+from pyg_gnn.serving.merging import Merger
+
+MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 100_000, 10_000, 5_000_000  # of a table
+
+# Only rows are taken, so no request can name a file or an address.
+Rows = Annotated[list[dict[str, Any]], Field(max_length=MAX_ROWS)]
+Answer = dict[str, Any]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    def tables(self) -> dict[str, list[dict[str, Any]]]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, list)}
+
+    def check_sizes(self) -> None:
+        """Rows with keys of their own would make a table that is far larger than the request."""
+        for name, rows in self.tables().items():
+            width = len({key for row in rows for key in row})
+            if width > MAX_COLUMNS or width * len(rows) > MAX_CELLS:
+                raise InputError(
+                    f"{name} has {len(rows):,} rows of {width:,} keys. The limits are "
+                    f"{MAX_COLUMNS:,} keys and {MAX_CELLS:,} cells."
+                )
+
+
+class SessionRequest(Request):
+    clicks: Rows
+    items: Rows | None = None
+    users: Rows | None = None
+
+
+class NextItemRequest(Request):
+    clicks: Rows
+    top: Annotated[int, Field(ge=1, le=1000)] = 20
+    exclude_seen: bool = False
+    only: Rows | None = None
+
+
+class NodeRequest(Request):
+    nodes: Rows | None = None
+    edges: Rows
+    probabilities: bool = False
+
+
+class Endpoint(ABC):
+    request: ClassVar[type[Request]]
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    @abstractmethod
+    def answer(self, request: Any) -> Answer:
+        """Raises `InputError` for a bad request."""
+
+    @abstractmethod
+    def warm_up(self) -> None:
+        """Load or compile the kernels that requests will need."""
+
+    def is_quick(self, request: Request) -> bool:
+        """Whether it takes about a millisecond, and so needs no thread."""
+        return False
+
+    def answer_together(self, requests: list[Any]) -> dict[int, Answer]:
+        """By position, the answers of those `requests` that can share a batch."""
+        return {}
+
+    def _with_attention(self, answer: Answer) -> Answer:
+        return answer | {"attention": self.model.attention} if self.model.attention else answer
+
+
+class ClickEndpoint(Endpoint):
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self.merger = Merger(model.read_options)
+
+    @abstractmethod
+    def _sessions(
+        self, model: Any, clicks: list[dict[str, Any]], **options: Any
+    ) -> list[Answer]: ...
+
+    def answer(self, request: Any) -> Answer:
+        if not request.clicks:
+            return {"sessions": []}
+        return self._with_attention({"sessions": self._sessions(self.model, **vars(request))})
+
+    def is_quick(self, request: Any) -> bool:
+        return len(request.clicks) <= 50 and len(request.tables()) == 1
+
+    def answer_together(self, requests: list[Any]) -> dict[int, Answer]:
+        answers: dict[int, Answer] = {}
+        for group in self.merger.groups([vars(request) for request in requests]):
+            rows = [row for place in group.values() for row in requests[place].clicks]
+            options = vars(requests[next(iter(group.values()))]) | {"clicks": rows}
+            try:
+                sessions = self._sessions(self.model, **options)
+            except InputError:  # Each is then answered alone, and only the bad one is refused.
+                continue
+            if self.merger.went_plainly(self.model, group, sessions):
+                answers |= {group[found["session_id"]]: {"sessions": [found]} for found in sessions}
+        return answers
+
+    def _warm_up(self, items: Any, events: list[str], columns: TrainedColumns | None) -> None:
+        """On rows with the usual names, for a few sessions and for many."""
+        plain = copy.copy(self.model)  # It shares the network, and all that has been cached.
+        plain.read_options, plain.profile = DEFAULT_OPTIONS, {}
+        item, kinds = items[len(items) - 1].as_py(), {"event_type": events[0]} if events else {}
+        row = dict.fromkeys([*columns.numbers, *columns.texts] if columns else (), 1) | kinds
+        row |= {"item_id": item, "category": "1", "user_id": 1}
+        for count in (1, 3, 2000):
+            ids, times = np.arange(count) // 3 + 1, 1_700_000_000_123 + 1007 * np.arange(count)
+            clicks = [
+                row | {"session_id": int(s), "timestamp": int(t)}
+                for s, t in zip(ids, times, strict=True)
+            ]
+            self._sessions(plain, clicks)
+
+
+class SessionEndpoint(ClickEndpoint):
+    request = SessionRequest
+
+    def warm_up(self) -> None:
+        encoder = self.model.encoder
+        self._warm_up(
+            encoder.vocabularies["item"].ids, encoder.inputs.events, encoder.inputs.inputs.columns
+        )
+
+    def _sessions(self, model: Any, clicks: list[dict[str, Any]], **options: Any) -> list[Answer]:
+        return [
+            {"session_id": session, "score": score}
+            for chunk in model.predict_chunks(clicks, **{k: v or None for k, v in options.items()})
+            for session, score in zip(
+                chunk["session_id"].to_pylist(), chunk["score"].tolist(), strict=True
+            )
+        ]
+
+
+class NextItemEndpoint(ClickEndpoint):
+    """A session's `score` is that of its first item. One with no item to list is left out."""
+
+    request = NextItemRequest
+
+    def warm_up(self) -> None:
+        self._warm_up(self.model.encoder.catalogue.ids, self.model.encoder.views, None)
+
+    def _sessions(self, model: Any, clicks: list[dict[str, Any]], **options: Any) -> list[Answer]:
+        if len(clicks) * options.get("top", 1) > 20 * MAX_ROWS:
+            raise InputError(f"top times the number of clicks may be {20 * MAX_ROWS:,} at most.")
+        found: dict[Any, Answer] = {}
+        for chunk in model.predict_chunks(clicks, **options):
+            columns = (
+                chunk["session_id"].to_pylist(),
+                chunk["item_id"].to_pylist(),
+                chunk["score"].tolist(),
+            )
+            for session, item, score in zip(*columns, strict=True):
+                own = found.setdefault(
+                    session, {"session_id": session, "score": score, "items": []}
+                )
+                own["items"].append({"item_id": item, "score": score})
+        return list(found.values())
+
+
+class NodeEndpoint(Endpoint):
+    request = NodeRequest
+
+    def answer(self, request: Any) -> Answer:
+        found = self.model.predict(
+            nodes=_tables(request.nodes or [], self.model.labelled_kinds) or None,
+            edges=_tables(request.edges, self.model.labelled_kinds)
+            or pd.DataFrame(columns=["source", "target"]),
+            probabilities=request.probabilities,
+        )
+        return self._with_attention({"nodes": found.to_dict("records")})
+
+    def warm_up(self) -> None:
+        self.model.warm_up()
+
+
+def _tables(rows: list[dict[str, Any]], kinds: list[str]) -> list[Any]:
+    """Where there are several kinds of node, the rows with the same keys make one table."""
+    tables: dict[frozenset[str], list[dict[str, Any]]] = {}
+    for row in rows:
+        tables.setdefault(frozenset(row if kinds else ()), []).append(row)
+    if len(tables) > 100:
+        raise InputError("The rows of one kind must have the same keys. Write null for no value.")
+    return [*tables.values()]
+
+
+ENDPOINTS: dict[str, type[Endpoint]] = {
+    "sessions": SessionEndpoint,
+    "next": NextItemEndpoint,
+    "nodes": NodeEndpoint,
+}

@@ -1,0 +1,143 @@
+"""`--from`, `compare`, drift, pruning and the loggers."""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.next_logs import wandering
+from pyg_gnn import any_run, next_item, nodes, sessions
+from pyg_gnn.data.clicks.item_graph import Edge, Item
+from pyg_gnn.datasets import demo_events
+from pyg_gnn.errors import InputError
+from pyg_gnn.training import MLflow, TensorBoard
+
+NEXT = {
+    "hidden": 16,
+    "epochs": 3,
+    "lr": 0.02,
+    "negatives": 32,
+    "val_fraction": 0,
+    "test_fraction": 0,
+}
+
+
+@pytest.fixture(scope="module")
+def weeks():
+    events = pd.read_csv(demo_events(4000, items=200)[0], dtype={"item_id": "Int64"})
+    later = events.groupby("session_id").timestamp.transform("min") > "2024-03-01"
+    return events[~later], events[later]
+
+
+@pytest.fixture(scope="module")
+def first(weeks, tmp_path_factory):
+    return sessions.train(weeks[0], hidden=8, epochs=2, out=tmp_path_factory.mktemp("first"))
+
+
+def test_a_session_model_keeps_its_items_and_users_and_gains_new_ones(weeks, first):
+    renamed = weeks[1].assign(
+        item_id=weeks[1].item_id.where(weeks[1].item_id > 50, weeks[1].item_id + 900)
+    )
+    model = sessions.train(renamed, start_from=first.path, lr=0)
+    assert (model.config.hidden, model.config.epochs) == (8, 5)
+    items = [m.encoder.vocabularies["item"] for m in (first, model)]
+    assert {*items[0].ids.to_pylist(), "901"} < {*items[1].ids.to_pylist()}
+    rates = [
+        m.network.rates[own.rows(items[0].ids.filter([i == "7" for i in items[0].ids.to_pylist()]))]
+        for m, own in zip((first, model), items, strict=True)
+    ]
+    assert rates[0].equal(rates[1])
+    assert {*first.encoder.inputs.past.users} < {*model.encoder.inputs.past.users}
+    model.evaluate(weeks[0])
+    assert model.notes["sessions scored"] == first.metrics["split"]["test"]
+    with pytest.raises(InputError, match="hidden is 16, but --from"):
+        sessions.train(renamed, start_from=first.path, hidden=16)
+
+
+def test_a_next_item_model_keeps_its_catalogue_and_its_counts(tmp_path):
+    old, new = wandering(300, items=40), wandering(300, items=40, seed=1) + 20
+    new["session_id"] += 1000
+    next_item.train(old, **NEXT, out=tmp_path)
+    model = next_item.train(pd.concat([old, new]), **NEXT, start_from=tmp_path)
+    assert model.metrics["split"]["train"] == 300
+    lists = model.predict(pd.DataFrame({"session_id": [1, 2], "item_id": [3, 45]}), top=3)
+    assert {4, 46} < {*lists.item_id}
+    both, graph = pd.concat([old, new]), model.graph
+    source, target = model.encoder.numbers(
+        model.encoder.catalogue.ids.filter(
+            [i in ("25", "26") for i in model.encoder.catalogue.ids.to_pylist()]
+        ).sort()
+    )
+    edges = slice(*graph.rowptr[source : source + 2])
+    share = graph.weights[edges, Edge.NEXT][graph.neighbour[edges] == target]
+    expected = ((both.groupby("session_id").item_id.shift() == 25) & (both.item_id == 26)).sum()
+    assert share * (graph.counts[source, Item.CLICKS] + 2) == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("name", ["sage", "deep"])
+def test_a_node_model_gains_features_that_change_nothing_at_first(tables, tmp_path, name):
+    tables["nodes"]["town"] = np.array(["Oslo", "Lima", None])[np.arange(300) // 7 % 3]
+    earlier = nodes.train(**tables, model=name, hidden=8, epochs=4, out=tmp_path)
+    tables["nodes"] = tables["nodes"].fillna({"town": "Rome"})
+    model = nodes.train(**tables, start_from=tmp_path, lr=0)
+    assert {*model.encoder.feature_names} - {*earlier.encoder.feature_names} == {"town: Rome"}
+    assert_frame_equal(model.predict_proba(**tables), earlier.predict_proba(**tables), atol=1e-5)
+
+
+def test_compare_pairs_the_rows_that_runs_share(weeks, first, run, tables):
+    other = sessions.train(weeks[0], hidden=8, epochs=1, lr=0, test_fraction=0.2, out="untrained")
+    found = any_run.compare(first.path, "untrained", first.path)
+    tested = first.predictions.query("split == 'test'")
+    rows = other.predictions.set_index("session_id").loc[tested.session_id]
+    assert found.value[:2].tolist() == pytest.approx(
+        [roc_auc_score(t.actual, t.score) for t in (tested, rows)]
+    )
+    assert (found.attrs["rows"], found.low[2], found.high[2]) == (len(tested), 0, 0)
+    assert found.low[1] < found.difference[1] < found.high[1]
+    assert "95% interval" in run(f"compare {first.path} untrained")[1]
+    nodes.train(**tables, model="linear", epochs=1, out="graph")
+    assert "different tasks" in run("compare untrained graph")[1]
+    assert any_run.compare("graph", "graph").attrs["metric"] == "accuracy"
+    sessions.train(weeks[1], hidden=8, epochs=1, out="later")
+    assert "share next to no" in run("compare untrained later")[1]
+
+
+def test_predict_says_what_has_drifted(weeks, first, tables):
+    model, new = sessions.load(first.path), weeks[1]
+    for usual in (new, new.groupby("session_id").head(1)):
+        model.predict(usual)
+        assert not model.attention
+    model.predict(new.assign(device=new.device.iloc[0], discount=new.discount + 0.2))
+    assert all(word in model.attention[-1] for word in ("drifted", "'device'", "'discount'"))
+    model = nodes.train(**tables, model="linear", epochs=1)
+    model.predict(nodes=tables["nodes"], edges=tables["edges"][:300])
+    assert "drifted from that of training in 'degree'" in model.attention[-1]
+
+
+def test_weak_trials_are_pruned(tables):
+    rows = nodes.train(**tables, model="linear", epochs=20, trials=12).metrics["search"]
+    assert {row["pruned"] for row in rows} == {False, True}
+    assert all(row["pruned"] == (row["epochs"] < 20) for row in rows)
+
+
+def test_tensorboard_gets_each_epoch(tables, tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    model = nodes.train(**tables, model="linear", epochs=3, callbacks=TensorBoard(tmp_path))
+    logged = [
+        event.value for event in events.EventAccumulator(str(tmp_path)).Reload().Scalars("loss")
+    ]
+    assert logged == pytest.approx([row["loss"] for row in model.metrics["history"]])
+
+
+def test_mlflow_gets_each_epoch(tables, monkeypatch):
+    logged = {}
+    stand_in = SimpleNamespace(
+        log_metrics=lambda metrics, step: logged.update({step: metrics["loss"]})
+    )
+    monkeypatch.setitem(sys.modules, "mlflow", stand_in)
+    model = nodes.train(**tables, model="linear", epochs=3, callbacks=MLflow())
+    assert logged == {row["epoch"]: row["loss"] for row in model.metrics["history"]}
