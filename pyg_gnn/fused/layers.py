@@ -13,19 +13,23 @@ from torch_geometric.utils import add_self_loops
 from pyg_gnn.fused.base import Call, Fused, aggregate, aggregate_and_project, matrix_of, project
 from pyg_gnn.ops import CSR, linear, spmm
 from pyg_gnn.ops.adjacency import adjacency
+from pyg_gnn.ops.backend import is_traced
 
 
 class GCNConv(Fused, pyg.GCNConv):
     """As in PyG, `cached` applies the first graph to all later ones. It gains nothing here."""
 
+    _cached_edge_index: OptPairTensor | None
     original, reductions = pyg.GCNConv, ("sum",)
     # propagate_type: (x: Tensor, edge_weight: OptTensor)
 
     def forward(self, x: Tensor, edge_index: Adj, edge_weight: OptTensor = None) -> Tensor:
-        stored = self._cached_edge_index if self.normalize else None
-        fills_cache = self.cached and self.normalize and stored is None
-        if fills_cache or not isinstance(x, Tensor):
+        if is_traced() or not isinstance(x, Tensor) or not isinstance(edge_index, Tensor):
             return super().forward(x, edge_index, edge_weight)
+        if self.cached and self.normalize and self._cached_edge_index is None:
+            how = x.size(self.node_dim), self.improved, self.add_self_loops, self.flow, x.dtype
+            self._cached_edge_index = gcn_norm(edge_index, edge_weight, *how)
+        stored = self._cached_edge_index if self.normalize else None
         if (call := self._call(x, *(stored or (edge_index, edge_weight)))) is None:
             return super().forward(x, edge_index, edge_weight)
         matrix = self._normalized(call) if self.normalize and stored is None else matrix_of(call)

@@ -15,6 +15,12 @@ from pyg_gnn.ops.checks import check_indices
 
 # Sampling runs in the calling process, on all its threads, so these change nothing.
 _OF_WORKERS = {"num_workers", "persistent_workers", "pin_memory", "prefetch_factor", "is_sorted"}
+_USUAL = [
+    ("replace", False),
+    ("disjoint", False),
+    ("directed", True),
+    ("subgraph_type", "directional"),
+]
 
 
 class SubgraphLoader(Loader):
@@ -36,13 +42,22 @@ class SubgraphLoader(Loader):
         transform: Callable[[Data], Any] | None = None,
         **others: Any,
     ) -> None:
-        if unknown := others.keys() - _OF_WORKERS:
+        asked = {
+            name
+            for name, value in others.items()
+            if value is not None and (name, value) not in _USUAL
+        }
+        if unknown := asked - _OF_WORKERS:
             raise ValueError(f"{min(unknown)}= needs PyG's own NeighborLoader")
         if not isinstance(data, Data) or data.edge_index is None:
             raise ValueError("expected a Data with an edge_index; others need PyG's NeighborLoader")
         self.data, self.num_neighbors, size = data, list(num_neighbors), data.num_nodes
         self.drop_last, self.transform, edges = drop_last, transform, data.edge_index.long()
-        self.nodes = torch.arange(size) if input_nodes is None else as_index(input_nodes, size)
+        self.nodes = (
+            torch.arange(size)
+            if input_nodes is None
+            else as_index(torch.as_tensor(input_nodes), size)
+        )
         super().__init__(torch.arange(len(self.nodes)), batch_size, shuffle)
         check_indices("edge_index", edges, size)
         self._source, ids = edges[0].contiguous(), torch.arange(edges.shape[1], device=edges.device)

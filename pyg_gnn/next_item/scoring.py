@@ -77,7 +77,8 @@ class Ranker:
             found.scores[rows] = scores.cpu().numpy()
 
         if len(strangers := np.flatnonzero(prefixes.stop == prefixes.start)):
-            popular = torch.tensor(self.graph.counts[None, :, Item.CLICKS_LATELY])
+            counts = torch.from_numpy(self.graph.counts)[None]
+            popular = counts[..., Item.CLICKS_LATELY] + 1e-4 * counts[..., Item.CLICKS]
             keep(strangers, popular.to(device), popular.sum().to(device))
         for chunk in self._chunks(clicks, prefixes):
             corrected = chunk.of_listed * self.network.reranker(chunk.features).exp()

@@ -100,7 +100,8 @@ class PreparedNodes(Prepared):
         return space
 
     def carry_over(self, network: Any, config: Any) -> None:
-        weekly.carry_over(network, config, self._encoding(config).encoder, self.examples.earlier)
+        encoder = self._encoding(config).encoder
+        weekly.carry_over(network, config, encoder, self.target, self.examples.earlier)
 
     def setup(self, config: NodeConfig) -> Setup:
         encoder, stages = self._encoding(config)

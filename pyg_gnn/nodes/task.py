@@ -32,6 +32,11 @@ def _read(config: NodeConfig, **inputs: Any) -> Examples:
     return replace(examples, data=(graph, kind), strata=strata, by_time=by_time)
 
 
+def _read_after(earlier: NodeClassifier, config: NodeConfig, **inputs: Any) -> Examples:
+    config = config.replace(target=earlier.target.kind)
+    return _read(config, **inputs, trained=earlier.encoder.columns)
+
+
 def _settings_of(inputs: dict[str, Any]) -> dict[str, Any]:
     """A run on a `NodeDataset` reads later graphs as that one was read."""
     if not isinstance(data := inputs.get("data"), NodeDataset):
@@ -46,9 +51,7 @@ TASK = runs.Task(
     named_data={name: name for name in NAMES},
     settings_of=_settings_of,
     read=_read,
-    read_after=lambda earlier, config, **inputs: _read(
-        config, **inputs, trained=earlier.encoder.columns
-    ),
+    read_after=_read_after,
     inherited=(
         "directed",
         "kinds",
@@ -57,6 +60,7 @@ TASK = runs.Task(
         "direction",
         "label_inputs",
         "unsupervised",
+        "target",
     ),
     prepare=PreparedNodes,
     model=NodeClassifier,

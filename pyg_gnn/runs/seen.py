@@ -16,6 +16,7 @@ from pyg_gnn.storage.tensors import Tensors
 
 _SAME_HOURS = 24  # an export in another zone, or with dates alone, still matches
 _LAST_HOUR = (1 << 21) - 1  # in the year 2209
+_MOST_CLASSES = 100
 _SAME_LABELS = 0.3  # Cohen's kappa. If the labels agree less, the ids are those of other data.
 
 
@@ -47,14 +48,19 @@ class Seen:
         )
 
     def among(self, examples: Examples, check: DataCheck) -> np.ndarray:
-        """[N] the part in which each of the `examples` was seen, or UNUSED."""
+        """[N] the part in which each of the `examples` was seen, or UNUSED.
+
+        A mark rules out other data. So do unrelated labels, unless they are amounts, which change,
+        or the examples are said to follow on from these.
+        """
         identity, hours = _identities(examples), _hours(examples)
         earliest, latest = identity, identity + _LAST_HOUR
         if self.timed and hours is not None:
             earliest, latest = identity + hours - _SAME_HOURS, identity + hours + _SAME_HOURS
         first = self.keys.searchsorted(earliest)
         found = (self.keys.searchsorted(latest, side="right") > first) & (examples.labels >= 0)
-        if examples.marks is None and found.any():  # A mark would have ruled out other data.
+        by_labels = examples.earlier is None and len(examples.classes) <= _MOST_CLASSES
+        if examples.marks is None and by_labels and found.any():
             then, now = self.labels[first[found]], _labels(examples)[found]
             by_chance = np.bincount(then, minlength=256)[now].mean() / len(then)
             if (then == now).mean() - by_chance < _SAME_LABELS * (1 - by_chance):

@@ -4,13 +4,13 @@ import copy
 from abc import ABC, abstractmethod
 from typing import Annotated, Any, ClassVar
 
-import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
+from pyg_gnn.data.clicks.columns import roles
 from pyg_gnn.data.features.reading import TrainedColumns
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.options import DEFAULT_OPTIONS
+from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.serving.merging import Merger
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 100_000, 10_000, 5_000_000  # of a table
@@ -114,19 +114,24 @@ class ClickEndpoint(Endpoint):
         return answers
 
     def _warm_up(self, items: Any, events: list[str], columns: TrainedColumns | None) -> None:
-        """On rows with the usual names, for a few sessions and for many."""
+        """For a few sessions and for many. No column of the user's has the names of their roles."""
         plain = copy.copy(self.model)  # It shares the network, and all that has been cached.
-        plain.read_options, plain.profile = DEFAULT_OPTIONS, {}
-        item, kinds = items[len(items) - 1].as_py(), {"event_type": events[0]} if events else {}
-        row = dict.fromkeys([*columns.numbers, *columns.texts] if columns else (), 1) | kinds
-        row |= {"item_id": item, "category": "1", "user_id": 1}
+        own = {
+            role: f"warm-up {role}"
+            for role in ("session", "time", "item", "category", "user", "event")
+        }
+        plain.read_options = ReadOptions(columns=dict.fromkeys(roles(), "none") | own)
+        row: dict[str, Any] = dict.fromkeys(
+            [*columns.numbers, *columns.texts] if columns else (), 1
+        )
+        row |= {own["item"]: items[len(items) - 1].as_py(), own["category"]: "1", own["user"]: 1}
+        row[own["event"]] = events[0] if events else "view"
         for count in (1, 3, 2000):
-            ids, times = np.arange(count) // 3 + 1, 1_700_000_000_123 + 1007 * np.arange(count)
-            clicks = [
-                row | {"session_id": int(s), "timestamp": int(t)}
-                for s, t in zip(ids, times, strict=True)
+            steps = [
+                {own["session"]: 1 + k // 3, own["time"]: 1_700_000_000_123 + 1007 * k}
+                for k in range(count)
             ]
-            self._sessions(plain, clicks)
+            self._sessions(plain, [row | step for step in steps])
 
 
 class SessionEndpoint(ClickEndpoint):
@@ -180,14 +185,22 @@ class NodeEndpoint(Endpoint):
     def answer(self, request: Any) -> Answer:
         found = self.model.predict(
             nodes=_tables(request.nodes or [], self.model.labelled_kinds) or None,
-            edges=_tables(request.edges, self.model.labelled_kinds)
-            or pd.DataFrame(columns=["source", "target"]),
+            edges=_tables(request.edges, self.model.labelled_kinds) or self._no_edges(),
             probabilities=request.probabilities,
         )
         return self._with_attention({"nodes": found.to_dict("records")})
 
     def warm_up(self) -> None:
         self.model.warm_up()
+
+    def _no_edges(self) -> list[pd.DataFrame]:
+        read, columns = self.model.config.read, self.model.encoder.columns.edges
+        usual = ">".join(read.columns.get(end, end) for end in ("source", "target"))
+        features = [*columns.numbers, *columns.texts] if len(read.edge_ends) < 2 else []
+        return [
+            pd.DataFrame(columns=[*pair.split(">"), *features])
+            for pair in read.edge_ends or [usual]
+        ]
 
 
 def _tables(rows: list[dict[str, Any]], kinds: list[str]) -> list[Any]:

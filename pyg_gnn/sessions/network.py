@@ -39,13 +39,19 @@ class Shape:
     time_step: int  # the milliseconds to which the times were rounded
 
     @classmethod
-    def of(cls, encoder: SessionEncoder, sessions: SessionDataset) -> Self:
-        """`sessions` are the training sessions, encoded."""
+    def of(
+        cls, encoder: SessionEncoder, sessions: SessionDataset, embedded: dict[str, int]
+    ) -> Self:
+        """`sessions` are the training sessions, encoded. So many ids are `embedded` in any case."""
         time = sessions.click_log.time
         return cls(
             num_items=len(encoder.vocabularies["item"]),
-            embedded_items=_common(sessions.values("x").ravel(), MIN_ITEM_SESSIONS),
-            embedded_categories=_common(sessions.values("category"), MIN_CATEGORY_NODES),
+            embedded_items=_common(
+                sessions.values("x").ravel(), MIN_ITEM_SESSIONS, embedded.get("item", 0)
+            ),
+            embedded_categories=_common(
+                sessions.values("category"), MIN_CATEGORY_NODES, embedded.get("category", 0)
+            ),
             more_features=len(encoder.inputs.names["features"]),
             more_context=len(encoder.inputs.names["context"]),
             tokens=encoder.inputs.num_tokens,
@@ -114,5 +120,5 @@ def inputs_of(network: Module, dataset: SessionDataset) -> SessionDataset:
     return dataset.with_fields(**dict.fromkeys(dataset.fields.keys() - {"x", "edge_index", "y"}))
 
 
-def _common(rows: np.ndarray, least: int) -> int:
-    return min(int((np.bincount(rows)[1:] >= least).sum()), MAX_EMBEDDED)
+def _common(rows: np.ndarray, least: int, leading: int) -> int:
+    return min(leading + int((np.bincount(rows)[1 + leading :] >= least).sum()), MAX_EMBEDDED)

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from pyg_gnn.data.clicks.encoder import Lookups, SessionEncoder
+from pyg_gnn.data.clicks.input_encoder import InputEncoder
 from pyg_gnn.data.clicks.item_rates import assign_folds
 from pyg_gnn.data.clicks.log import ClickLog
-from pyg_gnn.data.clicks.prefixes import prefixes_of
+from pyg_gnn.data.clicks.prefixes import LEARNED_PREFIXES, MEASURED_PREFIXES, prefixes_of
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.data.splits import Split
 from pyg_gnn.datasets import SessionDataset
@@ -30,7 +31,7 @@ from pyg_gnn.sessions.report import decision, describe, what_matters
 from pyg_gnn.sessions.scoring import Scorer
 from pyg_gnn.training.seeding import seeded
 
-TRAIN_SAMPLE = 200_000  # the training sessions that are scored for the "train" metrics
+SAMPLE = 200_000  # the sessions that are scored for the "train" metrics, and for the thresholds
 
 
 class PreparedSessions(Prepared):
@@ -85,7 +86,9 @@ class PreparedSessions(Prepared):
         )
         if model.shape.scores_items:
             part = "validation" if self.split.sizes["validation"] else "train"
-            model.fit_thresholds(self._log.take(self._scored_rows(part)), self._scorer(model))
+            model.fit_thresholds(
+                self._log.take(thinned(self.split.rows(part), SAMPLE)), self._scorer(model)
+            )
         return model
 
     def examples_of(self, part: str) -> SessionDataset:
@@ -93,7 +96,12 @@ class PreparedSessions(Prepared):
         config, rows = self.config, self.split.rows(part)
         if not config.live:
             return self.sessions.at(rows)
-        prefixes = prefixes_of(self._log, rows, config.min_clicks, config.seed).log
+        limit = (
+            min(max(len(rows), 2_000_000), LEARNED_PREFIXES)
+            if part == "train"
+            else MEASURED_PREFIXES
+        )
+        prefixes = prefixes_of(self._log, rows, config.min_clicks, config.seed, limit).log
         return self._encoded(SessionDataset(prefixes))
 
     def score(self, model: SessionModel, part: str) -> Scores:
@@ -119,11 +127,19 @@ class PreparedSessions(Prepared):
             "Purchases" + " in a generated demo shop" * generated, lead, charts, baselines
         )
 
+    @property
+    def _embedded(self) -> dict[str, int]:
+        """How many ids had an embedding in the earlier model. They keep it, however rare now."""
+        shape = self.earlier and self.earlier.shape
+        return (
+            {"item": shape.embedded_items, "category": shape.embedded_categories} if shape else {}
+        )
+
     @cached_property
     def _encoder(self) -> SessionEncoder:
         train = self.dataset.at(self.split.rows("train"))
         encoder = SessionEncoder.fit(train.click_log, train.values, self._inputs)
-        return encoder.grown_from(self.earlier.encoder) if self.earlier else encoder
+        return encoder.grown_from(self.earlier.encoder, self._embedded) if self.earlier else encoder
 
     @cached_property
     def _log(self) -> ClickLog:
@@ -134,9 +150,9 @@ class PreparedSessions(Prepared):
 
     @cached_property
     def sessions(self) -> SessionDataset:
-        """The whole training sessions, encoded."""
+        """The whole training sessions, encoded. A live model only counts their ids."""
         whole = self.dataset.with_fields(fold=torch.from_numpy(self._log.fields["fold"]))
-        return self._encoded(whole).at(self.split.rows("train"))
+        return self._encoded(whole, ids_only=self.config.live).at(self.split.rows("train"))
 
     @cached_property
     def _learned(self) -> dict[str, SessionDataset]:
@@ -144,16 +160,17 @@ class PreparedSessions(Prepared):
 
     @cached_property
     def _fullest_shape(self) -> Shape:
-        return Shape.of(self._encoder, self.sessions)
+        return Shape.of(self._encoder, self.sessions, self._embedded)
 
     def _shape(self, config: SessionConfig) -> Shape:
         unused = {} if config.model == "purchase" else {"scores_items": False, "needs_time": False}
         return replace(self._fullest_shape, **unused)
 
-    def _encoded(self, dataset: SessionDataset) -> SessionDataset:
+    def _encoded(self, dataset: SessionDataset, ids_only: bool = False) -> SessionDataset:
         graphs = {name: array.numpy() for name, array in dataset.fields.items()}
         graphs |= {"node_ptr": dataset.node_ptr.numpy(), "edge_ptr": dataset.edge_ptr.numpy()}
-        encoded = self._encoder.encode(graphs, self._lookups)
+        encoder = replace(self._encoder, inputs=InputEncoder()) if ids_only else self._encoder
+        encoded = encoder.encode(graphs, self._lookups)
         return dataset.with_fields(
             **{n: a if a is None else torch.from_numpy(a) for n, a in encoded.items()}
         )
@@ -167,4 +184,4 @@ class PreparedSessions(Prepared):
 
     def _scored_rows(self, part: str) -> np.ndarray:
         rows = self.split.rows(part)
-        return thinned(rows, TRAIN_SAMPLE) if part == "train" else rows
+        return thinned(rows, SAMPLE) if part == "train" else rows

@@ -66,6 +66,8 @@ def test_a_next_item_model_keeps_its_catalogue_and_its_counts(tmp_path):
     assert model.metrics["split"]["train"] == 300
     lists = model.predict(pd.DataFrame({"session_id": [1, 2], "item_id": [3, 45]}), top=3)
     assert {4, 46} < {*lists.item_id}
+    stranger = model.predict([{"session_id": 1, "item_id": 999}], only=[{"item_id": 3}])
+    assert stranger.item_id.tolist() == [3]
     both, graph = pd.concat([old, new]), model.graph
     source, target = model.encoder.numbers(
         model.encoder.catalogue.ids.filter(
@@ -141,3 +143,36 @@ def test_mlflow_gets_each_epoch(tables, monkeypatch):
     monkeypatch.setitem(sys.modules, "mlflow", stand_in)
     model = nodes.train(**tables, model="linear", epochs=3, callbacks=MLflow())
     assert logged == {row["epoch"]: row["loss"] for row in model.metrics["history"]}
+
+
+@pytest.mark.parametrize("name", ["gcn", "deep", "diffusion"])
+def test_a_class_keeps_its_weights_by_name(tables, tmp_path, name):
+    earlier = nodes.train(**tables, model=name, hidden=8, epochs=4, out=tmp_path)
+    renamed = tables | {"nodes": tables["nodes"].replace({"<b>red": "zinc"})}
+    model = nodes.train(**renamed, start_from=tmp_path, lr=0)
+    tables["nodes"] = tables["nodes"].drop(columns="label")
+    odds = [(p := m.predict_proba(**tables))["p_grün"] / p["p_青"] for m in (earlier, model)]
+    assert odds[1].tolist() == pytest.approx(odds[0].tolist(), rel=1e-3)
+    with pytest.raises(InputError, match="keeps the networks"):
+        nodes.train(**renamed, start_from=tmp_path, hidden=7)
+
+
+def test_numbers_stay_numbers_and_changed_ones_are_still_the_same_nodes(tables, tmp_path):
+    rng, table = np.random.default_rng(0), tables.pop("nodes")
+    weeks = [table.assign(label=rng.integers(1, 6, 300)) for _ in range(2)]
+    earlier = nodes.train(
+        nodes=weeks[0], **tables, target="number", model="linear", epochs=1, out=tmp_path
+    )
+    model = nodes.train(nodes=weeks[1], **tables, start_from=tmp_path, seed=1)
+    tested = [{*m.predictions.query("split == 'test'").id} for m in (model, earlier)]
+    assert (model.target.kind, tested[0] < tested[1]) == ("number", True)
+
+
+def test_a_small_week_keeps_the_embeddings_of_a_long_history(weeks, tmp_path):
+    history, week = (log.assign(item_id=log.item_id % 3) for log in (weeks[0], weeks[1][:1500]))
+    earlier = sessions.train(
+        history, hidden=8, epochs=1, val_fraction=0, test_fraction=0, out=tmp_path
+    )
+    model = sessions.train(week, start_from=tmp_path, lr=0, epochs=1)
+    assert earlier.shape.embedded_items > 0
+    assert model.network.items.weight.equal(earlier.network.items.weight)

@@ -196,6 +196,15 @@ def test_a_new_run_is_taken_up_and_a_damaged_one_is_not(
     assert found == pytest.approx([m.predict(bodies[0]["clicks"]).score[0] for m in (model, new)])
 
 
+def test_a_column_may_have_the_name_of_a_role(events, tmp_path):
+    events = events.assign(category=events.session_id % 3, dept=events.item_id % 5)
+    model = sessions.train(
+        events, epochs=1, hidden=4, read={"columns": {"category": "dept"}}, out=tmp_path
+    )
+    (answer,) = post(reloading.WatchedRun(tmp_path, {}), {"clicks": rows_of(events[:9])})
+    assert scores(answer) == pytest.approx(model.predict(events[:9]).score, abs=1e-5)
+
+
 def test_the_other_tasks(tables, tmp_path):
     clicks = wandering(60, items=20)
     model = next_item.train(clicks, epochs=1, hidden=8, out=tmp_path / "next")
@@ -206,10 +215,15 @@ def test_the_other_tasks(tables, tmp_path):
     pd.testing.assert_frame_equal(
         pd.DataFrame(listed), expected[["item_id", "score"]], check_dtype=False
     )
-    tables["edges"]["weight"] = range(1200)
-    model = nodes.train(**tables, model="deep", epochs=2, hidden=8, out=tmp_path / "nodes")
+    tables["edges"] = tables["edges"].set_axis(["a", "b"], axis=1).assign(weight=range(1200))
+    read = {"columns": {"source": "b", "target": "a"}}
+    model = nodes.train(
+        **tables, model="deep", epochs=2, hidden=8, read=read, out=tmp_path / "nodes"
+    )
     body = {name: rows_of(table) for name, table in tables.items()} | {"probabilities": True}
-    found = pd.DataFrame(post(reloading.WatchedRun(model.path, {}), body)[0].json()["nodes"])
+    answers = post(reloading.WatchedRun(model.path, {}), body, body | {"edges": []})
+    found, unlinked = (pd.DataFrame(answer.json()["nodes"]) for answer in answers)
+    assert unlinked.id.equals(found.id)
     pd.testing.assert_frame_equal(
         found, model.predict_proba(**tables), check_dtype=False, atol=1e-5
     )

@@ -33,10 +33,9 @@ class IdVocabulary:
         order = np.argsort(-counts, kind="stable")
         return cls(ids.take(order[: np.count_nonzero(counts)]))
 
-    def grown_from(self, earlier: "IdVocabulary") -> Self:
-        """With those of the `earlier` ids that it lacks at its end."""
-        lacking = np.array(self.rows(earlier.ids), int) == 0
-        return type(self)(pa.concat_arrays([self.ids, earlier.ids.filter(lacking)]))
+    def grown_from(self, earlier: "IdVocabulary", leading: int = 0) -> Self:
+        """With the `earlier` ids too: the `leading` ones in their rows, the others at the end."""
+        return type(self)(pa.concat_arrays([earlier.ids[:leading], self.ids, earlier.ids]).unique())
 
     def __len__(self) -> int:
         return len(self.ids) + 1
@@ -78,9 +77,12 @@ class SessionEncoder:
                 scalers[name] = FeatureEncoder.fit(_alone(values), np.arange(len(values)))
         return cls(vocabularies, scalers, inputs)
 
-    def grown_from(self, earlier: "SessionEncoder") -> Self:
+    def grown_from(self, earlier: "SessionEncoder", leading: Mapping[str, int]) -> Self:
         """Its numbers then mean what they meant to the `earlier` model."""
-        grown = {n: own.grown_from(earlier.vocabularies[n]) for n, own in self.vocabularies.items()}
+        grown = {
+            n: own.grown_from(earlier.vocabularies[n], leading.get(n, 0))
+            for n, own in self.vocabularies.items()
+        }
         return type(self)(grown, earlier.scalers, self.inputs)
 
     def lookups(self, log: ClickLog) -> Lookups:
