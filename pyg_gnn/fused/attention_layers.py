@@ -17,7 +17,8 @@ class _FusedAttention(Fused):
     reductions = ("sum",)
 
     def _fewest_edges(self: Any, channels: int) -> int:
-        return 32 + 500 * (self.heads - 1)  # PyG takes all heads in one pass.
+        values = 150_000 if self.heads > 1 else 30_000  # PyG takes all heads in one pass.
+        return max(values // self.out_channels, 32)
 
     def _call(self, *arguments: Any) -> Call | None:
         call = super()._call(*arguments)
@@ -40,16 +41,14 @@ class GATConv(_FusedAttention, pyg.GATConv):
         plain = (edge_attr is None or self.lin_edge is None) and not return_attention_weights
         if not plain or (call := self._call(x, edge_index, None, size)) is None:
             return super().forward(x, edge_index, edge_attr, size, return_attention_weights)
-        values = _by_head(self, self.lin_src if self.lin is None else self.lin, call.sources)
+        of_source, of_target = (self.lin_src, self.lin_dst) if self.lin is None else [self.lin] * 2
+        values, ones = _by_head(self, of_source, call.sources), call.sources.new_ones(self.heads, 1)
+        sources = _logits(of_source, self.att_src, call.sources)
         if call.targets is None:
-            of_targets = values.new_zeros(self.heads, call.shape[0], 1)
-        elif call.targets is call.sources and self.lin is not None:
-            of_targets = _logits(values, self.att_dst)
+            targets = values.new_zeros(self.heads, call.shape[0], 1)
         else:
-            layer = self.lin_dst if self.lin is None else self.lin
-            of_targets = _logits(_by_head(self, layer, call.targets), self.att_dst)
-        ones = values.new_ones(self.heads, 1)
-        return _attend(self, call, of_targets, _logits(values, self.att_src), ones, values)
+            targets = _logits(of_target, self.att_dst, call.targets)
+        return _attend(self, call, targets, sources, ones, values)
 
 
 class GATv2Conv(_FusedAttention, pyg.GATv2Conv):
@@ -78,9 +77,10 @@ def _by_head(layer: Any, linear: Any, x: Tensor) -> Tensor:
     return project(linear, x).unflatten(1, (layer.heads, -1)).transpose(0, 1).contiguous()
 
 
-def _logits(values: Tensor, vectors: Tensor) -> Tensor:
-    """[heads, nodes, 1]"""
-    return (values * vectors.transpose(0, 1)).sum(2, keepdim=True)
+def _logits(linear: Any, vectors: Tensor, x: Tensor) -> Tensor:
+    """[heads, nodes, 1] The `vectors` are folded into the weight, which is far smaller than `x`."""
+    folded = (linear.weight.unflatten(0, vectors.shape[1:]) * vectors[0, :, :, None]).sum(1)
+    return (folded @ x.T)[:, :, None]
 
 
 def _attend(layer: Any, call: Call, *by_head: Tensor) -> Tensor:

@@ -65,7 +65,7 @@ def carry_over(
         old, gained = weights[name], len(features[1]) - len(features[0])
         if old.dim() == 2 and gained and (more := own[name].shape[1] - old.shape[1]):
             old = _moved(old.T, *features, more // gained).T
-        if all(classes) and (copies := len(wider[name]) - len(own[name])):
+        if old.dim() and all(classes) and (copies := len(wider[name]) - len(own[name])):
             old = _moved(old, *classes, copies)
         weights[name] = old
     load_what_fits(network, weights)

@@ -38,7 +38,7 @@ def serve(
             workers=workers,
             access_log=False,
             timeout_graceful_shutdown=30,
-            timeout_worker_healthcheck=60,
+            timeout_worker_healthcheck=10,
         )
 
 

@@ -117,8 +117,8 @@ def test_sparse_features_train_in_a_captured_step(tables, replays):
 )
 def test_an_accelerated_model(kind, options):
     torch.manual_seed(0)
-    model, inputs = kind(64, 64, 1, **options), (torch.randn(50, 64), torch.randint(50, (2, 300)))
-    ours = fused.accelerate(copy.deepcopy(model)).cuda()
+    model, inputs = kind(64, 64, 1, **options), (torch.randn(50, 64), torch.randint(50, (2, 500)))
+    ours = fused.accelerate(copy.deepcopy(model)).to("cuda")
     with trace_backends() as ran:
         ours(*(part.cuda() for part in inputs)).sin().sum().backward()
     model(*inputs).sin().sum().backward()

@@ -153,7 +153,7 @@ def test_unknown_values_are_counted_and_refused_if_next_to_none_is_known(members
     table, model = members
     model.predict(nodes=table.assign(town=table.town.mask(table.index < 150, "Lima")), edges=EDGES)
     assert model.notes["values of 'town' not seen in training"] == 150
-    assert len(model.attention) == 1
+    assert ["drifted" in sentence for sentence in model.attention] == [False, True]
     model.predict(nodes=table.assign(size=100 * table["size"]), edges=EDGES)
     assert "'size' lie far outside" in model.attention[0]
     with pytest.raises(InputError, match=r"next to none.*'Lima'.*read\.ignored_columns=town"):

@@ -143,7 +143,7 @@ def test_captured_training_follows_the_cpus(network, dataset, monkeypatch):
 
     replays, replay = [], torch.cuda.CUDAGraph.replay
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda g: replays.append(replay(g)))
-    monkeypatch.setattr("pyg_gnn.loaders.session_loader.DEVIATIONS", 0.5)  # some batches overflow
+    monkeypatch.setattr("pyg_gnn.loaders.graph_loader.DEVIATIONS", 0.5)  # some batches overflow
     settings = {"objective": OBJECTIVE, "epochs": 2, "batch_size": 128, "schedule": "cosine"}
     cpu, gpu = (fit(copy.deepcopy(network), dataset, device=d, **settings) for d in ("cpu", "cuda"))
     assert 0 < len(replays) < 48

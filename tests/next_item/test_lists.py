@@ -70,7 +70,7 @@ def test_evaluate_is_predict_on_every_prefix(model, monkeypatch):
     pairs = [(items[:k], items[k]) for items in sessions for k in range(1, len(items))]
     lists = model.predict(log_of([prefix for prefix, _ in pairs]))
     hits = lists[lists.item_id == [pairs[k][1] for k in lists.session_id]].set_index("session_id")
-    rank = hits["rank"].reindex(range(len(pairs)), fill_value=np.inf).to_numpy(float)
+    rank = hits["rank"].astype(float).reindex(range(len(pairs)), fill_value=np.inf).to_numpy(float)
     repeated = np.array([target in prefix for prefix, target in pairs])
     assert any(target >= 150 for _, target in pairs)  # unknown, and so a miss
     monkeypatch.setitem(scoring.CHUNK_SCORES, "cpu", 1)

@@ -110,7 +110,7 @@ def test_the_budget_goes_to_the_deep_network_only_while_it_gains(make_tables, tm
     assert "deeper" in model.metrics["candidates"]
     assert model.config.model == "deep"
     assert_frame_equal(nodes.load(tmp_path).predict(**tables), model.predict(**tables))
-    easy = nodes.train(**make_tables(signal=9), hidden=8, direction=False)
+    easy = nodes.train(**make_tables(signal=9), time_budget=4, hidden=8, direction=False)
     assert "deeper" not in easy.metrics["candidates"]
 
 

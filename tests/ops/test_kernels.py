@@ -5,7 +5,7 @@ from importlib import import_module
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
@@ -139,6 +139,7 @@ def test_relu_max_gives_a_tie_to_the_lowest_node_and_keeps_nan(kernels):
     channels,
     st.sampled_from([0.3, 0.8, 1.0, 3.0]),
 )
+@settings(max_examples=12)  # Triton's interpreter is slow.
 def test_topk_readout_with_ties(kernels, seed, sizes, width, ratio):
     backend, device = kernels
     torch.manual_seed(seed)

@@ -52,12 +52,8 @@ class Case:
 @pytest.fixture(params=["sessions", "next", "nodes", "toy"])
 def case(request, shop, tables):
     if request.param == "sessions":
-        return Case(
-            sessions.TASK,
-            {"clicks": shop[0], "buys": shop[1]},
-            "session_id",
-            {"epochs": 3, "hidden": 8},
-        )
+        settings = {"epochs": 3, "hidden": 8, "batch_size": 512}
+        return Case(sessions.TASK, {"clicks": shop[0], "buys": shop[1]}, "session_id", settings)
     if request.param == "next":
         clicks = shop[0][shop[0].session_id.duplicated(keep=False)][:1200]
         settings = {"epochs": 2, "hidden": 8, "negatives": 16}

@@ -25,7 +25,7 @@ def test_text_is_parsed_by_each_settings_type():
         ({"epochs": "2.5"}, "epochs is 2.5, but should be a valid integer"),
         ({"epochs": 0}, "epochs is 0, but should be greater than or equal to 1"),
         ({"lr": "nan"}, "lr is 'nan', but should be a finite"),
-        ({"split": "latest"}, "should be 'time', 'random'"),
+        ({"split": "latest"}, "should be 'time', 'order'"),
         ({"val_fraction": 0.5, "test_fraction": 0.5}, "nothing to train on"),
     ],
 )

@@ -92,10 +92,9 @@ def test_one_table_of_events(events, tmp_path, shape):
     pd.DataFrame(shape(events)).to_csv(path := tmp_path / "events.csv", index=False)
     model = sessions.train(path, epochs=1, hidden=8, out=tmp_path / "run")
     check(model, events, path)
-    assert (
-        model.metrics["data"]["sessions of a returning user"]
-        == events.session_id.nunique() - events.user_id.nunique()
-    )
+    known = events if shape is ga4 else events[events.user_id != 0]  # A plain 0 is no one.
+    returning = known.session_id.nunique() - known.user_id.nunique()
+    assert model.metrics["data"]["sessions of a returning user"] == returning
     few = pd.read_csv(path, dtype=str)[:3]
     assert set(model.predict(few).session_id) <= set(model.predict(path).session_id)
 

@@ -1,6 +1,7 @@
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from pyg_gnn.ops.cpu.launch import inner, parallel
 from pyg_gnn.ops.cpu.rows import share_of_rows
@@ -9,8 +10,24 @@ from pyg_gnn.ops.cpu.simd import add_scaled, lane_sum, leaky_slope, load_like, s
 _ONE = np.float32(1)
 
 
+def forward(rowptr: Tensor, col: Tensor, *arguments: Any) -> None:
+    """torch's exponential is vectorised, and Numba's is not."""
+    _shifted_logits(rowptr, col, *arguments)
+    _normalise(rowptr, arguments[-1].exp_())
+
+
 @parallel
-def forward(
+def _normalise(rowptr: np.ndarray, out: np.ndarray, part: int, parts: int) -> None:
+    for i in range(*share_of_rows(rowptr, part, parts)):
+        entries, total = range(np.uint64(rowptr[i]), np.uint64(rowptr[i + 1])), np.float32(0)
+        for e in entries:
+            total += out[e]
+        for e in entries:
+            out[e] *= _ONE / total
+
+
+@parallel
+def _shifted_logits(
     rowptr: np.ndarray,
     col: np.ndarray,
     targets: np.ndarray,
@@ -28,14 +45,11 @@ def forward(
     _add_logits(zeros(1), range(wide, channels), first, last, np.float32(slope), *arrays)
     for i in range(first, last):
         entries = range(np.uint64(rowptr[i]), np.uint64(rowptr[i + 1]))
-        top, total = np.float32(-np.inf), np.float32(0)
+        top = np.float32(-np.inf)
         for e in entries:
             top = max(top, out[e])
         for e in entries:
-            out[e] = np.exp(out[e] - top)
-            total += out[e]
-        for e in entries:
-            out[e] /= total
+            out[e] -= top
 
 
 @inner

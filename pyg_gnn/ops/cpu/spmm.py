@@ -64,18 +64,31 @@ def entry_products(
     part: int,
     parts: int,
 ) -> None:
-    channels, zero = left.shape[1], zeros(8)
-    wide = channels - channels % 8
-    for e in range(*share_of(len(col), part, parts)):
-        look_ahead(right, col, e, 0, channels)
-        i, j, sums = np.uint64(row[e]), np.uint64(col[e]), zero
-        for c in range(0, wide, 8):
-            products = times(
-                load_like(left, row[e] * channels + c, zero),
-                load_like(right, col[e] * channels + c, zero),
-            )
-            sums = add_scaled(sums, np.float32(1), products)
-        total = lane_sum(sums)
-        for c in range(wide, channels):
-            total += left[i, c] * right[j, c]
-        out[e] = total
+    (first, last), channels = share_of(len(col), part, parts), left.shape[1]
+    if channels % 16 == 0:
+        _dots(zeros(16), 16, first, last, row, col, left, right, out)
+    elif channels % 4 == 0:
+        _dots(zeros(4), 4, first, last, row, col, left, right, out)
+    else:
+        _dots(zeros(1), 1, first, last, row, col, left, right, out)
+
+
+@inner
+def _dots(
+    zero: Any,
+    lanes: int,
+    first: int,
+    last: int,
+    row: np.ndarray,
+    col: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    channels = left.shape[1]
+    for e in range(np.uint64(first), np.uint64(last)):
+        i, j, sums, c = row[e] * channels, col[e] * channels, zero, 0
+        while c < channels:
+            products = times(load_like(left, i + c, zero), load_like(right, j + c, zero))
+            sums, c = add_scaled(sums, np.float32(1), products), c + lanes
+        out[e] = lane_sum(sums)
