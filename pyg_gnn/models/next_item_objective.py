@@ -1,5 +1,6 @@
 """How `NextItemNet` learns, at a cost that does not grow with the catalogue."""
 
+import math
 from typing import Any
 
 import torch
@@ -48,4 +49,5 @@ class SampledSoftmax(Objective):
         return {"hit_rate_20": hit.float().mean().item(), "mrr_20": mrr.item()}
 
     def quality(self, metrics: Metrics) -> float:
-        return metrics["mrr_20"]
+        """A logarithm, so that `tolerance` is a share, however hard the log is."""
+        return math.log(metrics["hit_rate_20"] + metrics["mrr_20"] + 1e-9)

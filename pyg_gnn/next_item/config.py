@@ -22,7 +22,7 @@ class NextItemConfig(RunConfig):
 
     lr: NonNegativeFloat = 0.002
     schedule: Literal["constant", "cosine"] = "cosine"
-    tolerance: NonNegativeFloat = 0.01  # The schedule's last epoch is usually the best.
+    tolerance: NonNegativeFloat = 0.05  # The schedule's last epoch is usually the best.
     epochs: Count | None = None  # type: ignore[assignment]
     batch_size: Count | None = None  # type: ignore[assignment]
 
