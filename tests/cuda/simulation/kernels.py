@@ -58,9 +58,8 @@ def _load_simulated(device, operator):
     if device == "cpu":
         return _load(device, operator)
     cuda, cpu = _load("cuda", operator), _load("cpu", operator)
-    entries = (
-        name for name in ("forward", "backward", "fill", "entry_products") if hasattr(cuda, name)
-    )
+    names = "forward", "backward", "fill", "entry_products", "softmax_backward", "sum_slopes"
+    entries = (name for name in names if hasattr(cuda, name))
     return SimpleNamespace(
         **{name: partial(_launch, getattr(cuda, name), getattr(cpu, name)) for name in entries}
     )
