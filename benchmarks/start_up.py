@@ -28,6 +28,7 @@ def rows(data: Path, folder: Path) -> Iterator[list[Any]]:
     train = ["train", "--data", data, "--out", run, fresh]
     tutorial = [*train, "--config", "recsys-tutorial"]
     nodes, cora = ["-m", "pyg_gnn", "nodes"], [folder / "n", "--data", "cora", "--out"]
+    ranking, log = ["-m", "pyg_gnn", "next"], [folder / "x", "--clicks", clicks]
     commands = {
         "`--help`": ["-m", "pyg_gnn", "--help"],
         "`recsys-tutorial` to its first step": ["-c", FIRST_STEP, "sessions", *tutorial],
@@ -38,6 +39,14 @@ def rows(data: Path, folder: Path) -> Iterator[list[Any]]:
         "`sessions evaluate`": [*cli, "evaluate", run, "--clicks", clicks, "--buys", buys],
         "`sessions explain`": [
             *cli, "explain", run, "--clicks", clicks, "--out", folder / "e.html", fresh,
+            "--session", clicks.read_text().partition(",")[0],
+        ],
+        "`compare`": ["-m", "pyg_gnn", "compare", run, run],
+        "`next train`": [*ranking, "train", "--clicks", clicks, "--out", folder / "x", fresh],
+        "`next predict`": [*ranking, "predict", *log, "--out", folder / "next.csv", fresh],
+        "`next evaluate`": [*ranking, "evaluate", *log],
+        "`next explain`": [
+            *ranking, "explain", *log, "--out", folder / "x.html", fresh,
             "--session", clicks.read_text().partition(",")[0],
         ],
         "`nodes train`": [*nodes, "train", "--out", folder / "n", fresh],
