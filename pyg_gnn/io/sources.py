@@ -13,7 +13,7 @@ from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.roles import Roles
 from pyg_gnn.io.table import Table
 from pyg_gnn.io.text_table import TextTable
-from pyg_gnn.io.typed_tables import ArrowTable, FrameTable, RowsTable
+from pyg_gnn.io.typed_tables import FrameTable, RowsTable, open_parquet
 from pyg_gnn.storage.compression import format_suffix, open_bytes
 from pyg_gnn.storage.files import Source, files_in, parts_of
 
@@ -44,7 +44,7 @@ def _open_part(part: object, kind: str, roles: Roles, options: ReadOptions) -> l
         return [_open_file(part, kind, roles, options)]
     files = [file for file in files if file.stat().st_size]  # a day on which nothing happened
     if files and all(file.suffix == ".parquet" for file in files):
-        return [ArrowTable.of_parquet(part, files)]
+        return open_parquet(part, files)
     return [_open_file(file, kind, roles, options) for file in files]
 
 
@@ -55,7 +55,7 @@ def _open_file(path: Path, kind: str, roles: Roles, options: ReadOptions) -> Tab
     with open_bytes(path) as file:
         start = file.read(64)
     if start.startswith(b"PAR1"):
-        return ArrowTable.of_parquet(path, [path])
+        return open_parquet(path, [path])[0]
     if start.lower().startswith(b"%%matrixmarket"):
         return formats.read_matrix_market(path)
     if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', start):

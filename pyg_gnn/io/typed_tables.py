@@ -86,24 +86,6 @@ class ArrowTable(_TypedTable):
         self.columns = [name.strip() for name in self._names]
 
     @classmethod
-    def of_parquet(cls, path: Path, files: list[Path]) -> Self:
-        """One file, or a folder of them with or without `key=value` partitions."""
-        import pyarrow.dataset
-
-        try:
-            data = pyarrow.dataset.dataset(
-                [str(file.absolute()) for file in files],
-                format="parquet",
-                partitioning="hive" if path.is_dir() else None,
-                partition_base_dir=str(path.absolute()),
-            )
-            rows = data.count_rows()
-        except (OSError, ValueError, pa.ArrowException) as error:
-            raise _damaged(path, error) from error
-        refuse_expansion(path, sum(file.stat().st_size for file in files), rows=rows)
-        return cls(path, data)
-
-    @classmethod
     def of_rows(cls, path: Path, rows: pa.Table) -> Self:
         import pyarrow.dataset
 
@@ -137,6 +119,36 @@ class ArrowTable(_TypedTable):
                         yield batch.columns
         except (OSError, ValueError, pa.ArrowException) as error:
             raise _damaged(self.name, error) from error
+
+
+def open_parquet(path: Path, files: list[Path]) -> list[Table]:
+    """One file, or a folder of them with or without `key=value` partitions.
+
+    Arrow would force the first file's columns and types on all, so files that differ stay apart.
+    """
+    from pyarrow.dataset import FileSystemDataset, dataset
+
+    try:
+        data = dataset(
+            [str(file.absolute()) for file in files],
+            format="parquet",
+            partitioning="hive" if path.is_dir() else None,
+            partition_base_dir=str(path.absolute()),
+        )
+        rows, parts = data.count_rows(), list(data.get_fragments())
+        schemas = [part.physical_schema for part in parts]
+    except (OSError, ValueError, pa.ArrowException) as error:
+        raise _damaged(path, error) from error
+    refuse_expansion(path, sum(file.stat().st_size for file in files), rows=rows)
+    if not rows or all(schema == schemas[0] for schema in schemas):
+        return [ArrowTable(path, data)]
+    partitions = [field for field in data.schema if field.name not in schemas[0].names]
+    tables: list[Table] = []
+    for file, part, own in zip(files, parts, schemas, strict=True):
+        if part.count_rows():
+            schema = pa.schema([*own, *(key for key in partitions if key.name not in own.names)])
+            tables.append(ArrowTable(file, FileSystemDataset([part], schema, data.format)))
+    return tables
 
 
 def _damaged(name: object, error: Exception) -> InputError:

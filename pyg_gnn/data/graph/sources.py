@@ -22,7 +22,7 @@ from pyg_gnn.storage.files import Source, files_of, is_on_disk
 
 GraphSource: TypeAlias = str | Path | Data | Dataset
 
-_CACHE_VERSION = 7
+_CACHE_VERSION = 8  # raise it whenever the same files would give another graph
 # A file of a graph: its format, the name that it shares with the others, and its part.
 _PATTERNS = {
     "content": r"(?P<name>[^.].*)\.(?P<part>content|cites)",

@@ -12,6 +12,7 @@ import pytest
 
 from pyg_gnn.data.clicks.reading import read_events
 from pyg_gnn.data.clicks.schema import NEVER
+from pyg_gnn.errors import InputError
 from pyg_gnn.io.options import ReadOptions
 
 HEADER = "session_id,timestamp,item_id,category\n"
@@ -159,6 +160,30 @@ def test_parquet_files_and_folders(frame, tmp_path, tiny_chunks):
     frame.to_parquet(tmp_path / "parts", partition_cols=["session_id"])
     for name in ("one.parquet", "parts"):
         assert clicks_of(read_events(tmp_path / name)) == EXPECTED
+
+
+@pytest.mark.parametrize("change", [str.upper, str])
+def test_parquet_files_of_a_folder_may_differ_in_their_columns(change, frame, tmp_path):
+    save_part(frame[:2].drop(columns="session_id"), tmp_path / "session_id=10" / "a.parquet")
+    later = frame[2:].assign(item_id=frame.item_id.astype(str), note="new")
+    for session, rows in later.groupby("session_id"):
+        rows = rows.drop(columns="session_id").rename(columns=change)
+        save_part(rows, tmp_path / f"session_id={session}" / "b.parquet")
+    log = read_events(tmp_path)
+    assert clicks_of(log) == EXPECTED
+    assert log.check.notes[f"clicks: columns not used ({change('note')!r})"] == 1
+
+
+def test_a_parquet_file_that_lacks_a_column_of_its_folder_is_named(frame, tmp_path):
+    frame[:2].to_parquet(tmp_path / "a.parquet")
+    frame[2:].assign(event="purchase").to_parquet(tmp_path / "b.parquet")
+    with pytest.raises(InputError, match=r"a\.parquet does not fit .* no column 'event'"):
+        read_events(tmp_path)
+
+
+def save_part(frame, path):
+    path.parent.mkdir(exist_ok=True)
+    frame.to_parquet(path, index=False)
 
 
 TIMES = {
