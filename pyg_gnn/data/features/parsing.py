@@ -107,6 +107,7 @@ def numbers_or_text(cells: Cells, decimal: str | None) -> pa.Array:
     ):
         return text
     spelled = pc.utf8_normalize(pc.replace_substring_regex(spelled, THOUSANDS_GAP, r"\1"), "NFKC")
+    scale = np.where(mask(pc.match_substring(spelled, "%")), 100.0, 1.0)
     for pattern, replacement in RESPELLINGS:
         spelled = pc.replace_substring_regex(spelled, pattern, replacement)
     filled = mask(text.is_valid()) & ~matches(text, MISSING_NUMBER)
@@ -131,7 +132,6 @@ def numbers_or_text(cells: Cells, decimal: str | None) -> pa.Array:
             "Name the decimal mark with --set read.decimal=comma or read.decimal=point.",
         )
     spelled = pc.replace_substring(pc.replace_substring(spelled, NOTATIONS[best][1], ""), ",", ".")
-    scale = np.where(mask(pc.ends_with(text, "%")), 100.0, 1.0)
     return _finite(pc.divide(spelled.cast(pa.float64()), scale), cells)
 
 
