@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.table import TEXT, is_text, used_bytes
 from pyg_gnn.storage.atomic import atomic_write
-from pyg_gnn.storage.compression import CODECS
+from pyg_gnn.storage.compression import CODECS, format_suffix
 
 Chunk: TypeAlias = pd.DataFrame | pa.Table
 
@@ -36,22 +36,23 @@ def write_table(table: Chunk, path: str | Path) -> None:
 @contextmanager
 def table_writer(path: str | Path) -> Iterator[Callable[[Chunk], None]]:
     """Yield a function that appends rows. The file appears when the block ends without an error."""
-    suffixes = [suffix.lower() for suffix in Path(path).suffixes[-2:]] or [""]
-    if suffixes[-1] in _OTHER_FORMATS:
+    last, suffix = Path(path).suffix.lower(), format_suffix(Path(path))
+    is_parquet = suffix in (".parquet", ".pq")
+    if last in _OTHER_FORMATS or suffix in _OTHER_FORMATS or (is_parquet and last != suffix):
         raise InputError(
             f"Cannot write {path}. Give it the suffix .csv, .tsv, .csv.gz or .parquet."
         )
     with atomic_write(path) as partial, ExitStack() as stack:
         file = stack.enter_context(partial.open("wb"))
-        if suffixes[-1] in CODECS:
-            file = stack.enter_context(pa.CompressedOutputStream(file, CODECS[suffixes[-1]]))
+        if last in CODECS:
+            file = stack.enter_context(pa.CompressedOutputStream(file, CODECS[last]))
         write: Callable[[pa.Table], None] | None = None
 
         def append(chunk: Chunk) -> None:
             nonlocal write
             if isinstance(chunk, pd.DataFrame):
                 chunk = pa.Table.from_pandas(chunk, preserve_index=False)
-            if write is None and suffixes[-1] in (".parquet", ".pq"):
+            if write is None and is_parquet:
                 from pyarrow.parquet import ParquetWriter
 
                 text = [
@@ -60,7 +61,7 @@ def table_writer(path: str | Path) -> Iterator[Callable[[Chunk], None]]:
                 writer = stack.enter_context(ParquetWriter(file, chunk.schema, use_dictionary=text))
                 write = lambda rows: writer.write_table(rows.cast(writer.schema))  # noqa: E731
             elif write is None:
-                write = _start_csv(file, chunk.column_names, "\t" if ".tsv" in suffixes else ",")
+                write = _start_csv(file, chunk.column_names, "\t" if suffix == ".tsv" else ",")
             write(chunk)
 
         yield append

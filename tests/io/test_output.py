@@ -18,8 +18,9 @@ def test_formats(tmp_path):
     assert (tmp_path / "new/out.csv").read_text() == CSV
     assert gzip.decompress((tmp_path / "new/out.csv.gz").read_bytes()).decode() == CSV
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "new/out.parquet"), FRAME)
-    with pytest.raises(InputError, match="suffix"):
-        write_table(FRAME, tmp_path / "out.xlsx")
+    for name in ("out.xlsx", "out.parquet.gz", "out.jsonl.gz"):
+        with pytest.raises(InputError, match="suffix"):
+            write_table(FRAME, tmp_path / name)
 
 
 @pytest.mark.parametrize(("name", "read"), [("a.csv", pd.read_csv), ("a.parquet", pd.read_parquet)])
