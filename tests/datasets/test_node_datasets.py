@@ -128,6 +128,16 @@ def test_a_named_set_is_downloaded_checked_or_asked_for(tmp_path, monkeypatch):
     assert (pubmed.classes, links(pubmed.graph)) == (["1", "3"], [("11", "12"), ("12", "11")])
 
 
+@pytest.mark.parametrize("form", ["zip", "gztar"])
+def test_an_archive_of_two_graphs_is_refused(form, tmp_path):
+    for year in ("2023", "2024"):
+        (tmp_path / "graphs" / year).mkdir(parents=True)
+        (tmp_path / "graphs" / year / "edges.csv").write_text(f"source,target\n1,{year}\n")
+    archive = shutil.make_archive(tmp_path / "packed", form, tmp_path / "graphs")
+    with pytest.raises(InputError, match=r"holds both .*/edges\.csv and .*/edges\.csv"):
+        load_graph(archive)
+
+
 def test_a_planetoid_pickle_cannot_run_code(tmp_path):
     class Intruder:
         def __reduce__(self):
