@@ -18,7 +18,13 @@ from pyg_gnn.data.clicks.columns import (
     roles,
 )
 from pyg_gnn.data.clicks.history import Past
-from pyg_gnn.data.features.reading import Features, TrainedColumns, read_other_columns
+from pyg_gnn.data.features.reading import (
+    Features,
+    TrainedColumns,
+    column_of,
+    read_other_columns,
+    source_names,
+)
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import PLACEHOLDERS
@@ -89,10 +95,11 @@ def read_columns(
     taken = {column for role, column in played.items() if role not in SIGNS_OF_BUYS}
     names = {c: name for c, name in enumerate(table.columns) if c not in taken and table.has_header}
     if (trained := inputs.columns) is not None:
-        wanted = {simplify(n.partition("[")[0]): n for n in (*trained.numbers, *trained.texts)}
+        sources = {name: source_names(name) for name in (*trained.numbers, *trained.texts)}
+        wanted = set().union(*sources.values())
         names = {c: name for c, name in names.items() if simplify(name) in wanted}
-        excused = map(simplify, [*names.values(), *inputs.optional, *options.ignored_columns])
-        if lacking := [wanted[key] for key in wanted.keys() - set(excused)]:
+        excused = {*map(simplify, [*names.values(), *inputs.optional, *options.ignored_columns])}
+        if lacking := {column_of(name) for name, own in sources.items() if not own & excused}:
             raise InputError(
                 f"The model was trained with the columns {quote_some(sorted(lacking))}, which "
                 f"{table.name} lacks. Add them, or score without them, and less well, with "

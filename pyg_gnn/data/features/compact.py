@@ -1,7 +1,6 @@
 """A table's columns as a few numbers and a few tokens a row, for a network that embeds those."""
 
-import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,14 +10,14 @@ import pyarrow as pa
 
 from pyg_gnn.data.features.columns import Columns, dense
 from pyg_gnn.data.features.encoder import FeatureEncoder
-from pyg_gnn.data.features.tokens import TokenVocabulary, canonical, idf
+from pyg_gnn.data.features.tokens import TokenVocabulary, canonical, idf, split_words
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.table import quote_some
 
 MAX_TOKENS = 1000  # of a column
 WORDS_A_ROW = 8  # The rarest of the known ones are kept.
-_CHUNK_ROWS = 1 << 20
+_CHUNK_ROWS, _CHUNK_TEXTS = 1 << 20, 1 << 14
 
 
 @dataclass(frozen=True)
@@ -93,11 +92,9 @@ class CompactEncoder:
                     known.get(v, 0) for v in canonical(values.take(others)).to_pylist()
                 ]
             return found
-        for row, text in enumerate(values.to_pylist()):
-            words = sorted({known[w] for w in re.findall(r"\w+", text.lower()) if w in known})[
-                -WORDS_A_ROW:
-            ]
-            found[row, : len(words)] = words
+        for row, words in enumerate(_word_lists(values)):
+            rarest = sorted({known[word] for word in words if word in known})[-WORDS_A_ROW:]
+            found[row, : len(rarest)] = rarest
         return found
 
     @cached_property
@@ -115,6 +112,12 @@ class CompactEncoder:
             tables.append(dict(zip([*spellings, *tokens], [*numbers, *numbers], strict=True)))
             first += len(tokens)
         return tables
+
+
+def _word_lists(texts: pa.Array) -> Iterator[list[str]]:
+    """A few at a time, as Python's strings take far more memory than Arrow's."""
+    for first in range(0, len(texts), _CHUNK_TEXTS):
+        yield from split_words(texts[first : first + _CHUNK_TEXTS]).to_pylist()
 
 
 def _slots(vocabulary: TokenVocabulary) -> int:

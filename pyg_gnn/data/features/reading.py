@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -102,6 +103,17 @@ def read_other_columns(
         table.rows, table.notes = rows, notes
 
 
+@lru_cache(maxsize=4096)
+def column_of(feature: str) -> str:
+    """`vector` for its part `vector[3]`. Any other feature is called as its column is."""
+    return re.sub(r"\[\d+\]$", "", feature)
+
+
+def source_names(feature: str) -> set[str]:
+    """The simplified names that its column may have: a table may also call one `vector[3]`."""
+    return {simplify(feature), simplify(column_of(feature))}
+
+
 def _feature_columns(
     table: Table, roles: dict[str, int], options: ReadOptions, needed: set[str]
 ) -> tuple[list[int], list[int]]:
@@ -124,7 +136,7 @@ def _emptied(trained: TrainedColumns, columns: Collection[str], size: int) -> di
         name: pa.nulls(size, kind)
         for names, kind in ((trained.numbers, pa.float32()), (trained.texts, TEXT))
         for name in (names if ignored else ())
-        if simplify(name.partition("[")[0]) in ignored
+        if source_names(name) & ignored
     }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal
+from unicodedata import category
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +14,8 @@ from numpy.typing import NDArray
 from pyg_gnn.data.features.columns import Columns, Matrix
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.ids import positions
-from pyg_gnn.io.table import mask, quote
+from pyg_gnn.io.ids import FEW, positions
+from pyg_gnn.io.table import mask, quote, used_bytes
 
 Kind = Literal["category", "words", "neighbors", "degree"]
 
@@ -150,6 +151,14 @@ def canonical(values: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(values, r"[\pZ_]+", " ")
 
 
+def split_words(texts: pa.Array) -> pa.ListArray:
+    """Each text's words in lower case. An empty word may come first or last."""
+    texts, letters = pc.utf8_lower(texts), r"\pL\pN\pM"
+    if len(texts) <= FEW:  # Those classes take 5 ms to compile, so list just the letters at hand.
+        letters = "".join(c for c in set(used_bytes(texts).decode()) if category(c)[0] in "LNM")
+    return pc.ascii_split_whitespace(pc.replace_substring_regex(texts, f"[^{letters}_ ]+", " "))
+
+
 def _merge_spellings(found: pa.Array, count: np.ndarray) -> tuple[pa.Array, np.ndarray]:
     """One token for each category. Short codes, such as `a` and `A`, may differ on purpose."""
     key = pc.if_else(pc.greater(pc.utf8_length(found), 2), canonical(found), found)
@@ -167,8 +176,7 @@ def _tokenise(table: Columns, column: str, kind: Kind) -> tuple[sp.csr_array, pa
     else:
         rowptr, tokens = np.arange(len(table.ids) + 1), table.texts[column]
         if kind == "words":
-            spaced = pc.replace_substring_regex(pc.utf8_lower(tokens), r"[^\pL\pN\pM_ ]+", " ")
-            lists = pc.ascii_split_whitespace(spaced)
+            lists = split_words(tokens)
             rowptr, tokens = lists.offsets.to_numpy(), lists.flatten()
         coded = tokens.dictionary_encode()
         codes, found = coded.indices.to_numpy(), coded.dictionary

@@ -3,10 +3,14 @@ import pandas as pd
 import pytest
 from torch.testing import assert_close
 
+from pyg_gnn.data.clicks.inputs import Inputs
+from pyg_gnn.data.clicks.reading import read_events
 from pyg_gnn.data.features.columns import Columns
+from pyg_gnn.data.features.compact import CompactEncoder
 from pyg_gnn.data.features.encoder import FeatureEncoder
-from pyg_gnn.data.features.reading import read_features
-from pyg_gnn.io.options import DEFAULT_OPTIONS
+from pyg_gnn.data.features.reading import TrainedColumns, read_features
+from pyg_gnn.errors import InputError
+from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.roles import find_columns
 from pyg_gnn.io.sources import open_table
 
@@ -48,3 +52,25 @@ def test_one_encoder_takes_the_columns_of_any_table(kind):
     again = FeatureEncoder.unpack("name", encoder.pack("name"))
     later = frame[3:5].iloc[:, ::-1].rename(columns=str.upper)
     assert_close(again.encode(columns_of(later, kind, again.columns)), encoder.encode(columns)[3:5])
+
+
+@pytest.mark.parametrize("words", [["red", "shoes"], ["हिंदी", "किताब"], ["ΟΔΟΣ", "İZMİR"]])
+def test_words_are_looked_up_as_they_were_counted(words):
+    texts = [f"{words[row % 2]}, no{row}" for row in range(200)]
+    columns = columns_of(pd.DataFrame({"id": range(200), "title": texts}), "nodes")
+    tokens = CompactEncoder.fit(columns, least=2).tokens(0, columns.texts["title"][1:3])
+    assert sorted(tokens.tolist()) == [[0, 0], [1, 0], [2, 0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("weight [kg]", 1.5), ("size[0]", 1.5), ("size [cm]", [1.5, 2.5])]
+)
+def test_a_name_with_brackets_is_found_again(name, value):
+    clicks = pd.DataFrame({"session": [1, 2], "item": 5, name: [value, value]})
+    names = read_events(clicks, inputs=Inputs()).number_names
+    trained = Inputs(columns=TrainedColumns(names))
+    assert read_events(clicks, inputs=trained).number_names == names != []
+    without = ReadOptions(ignored_columns=(name,))
+    assert len(read_events(clicks.drop(columns=name), None, without, inputs=trained).item) == 2
+    with pytest.raises(InputError, match="was trained with the columns"):
+        read_events(clicks.drop(columns=name), inputs=trained)
