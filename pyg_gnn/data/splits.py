@@ -119,9 +119,12 @@ def draw_split(examples: Examples, options: SplitOptions, seed: int) -> Split:
     return split
 
 
-def holds_split(sample: list[str]) -> bool:
-    """Whether a column's first values fit its name: `split` may also be the arm of an A/B test."""
-    return 2 * sum(value.lower() in _SPELLINGS for value in sample) >= len(sample)
+def drop_false_split(table: Table, roles: dict[str, int], options: ReadOptions) -> None:
+    """A column found by its name must have fitting values: it may be the arm of an A/B test."""
+    if "split" in roles and "split" not in options.columns:
+        sample = table.sample(roles["split"])
+        if 2 * sum(value.lower() in _SPELLINGS for value in sample) < len(sample):
+            del roles["split"]
 
 
 def check_unused_split(table: Table, roles: Mapping[str, int], options: ReadOptions) -> DataCheck:

@@ -106,6 +106,10 @@ def without_point_zero(ids: pa.LargeStringArray) -> pa.LargeStringArray:
     return pc.replace_substring_regex(ids, rf"^({WHOLE})\.0+$", r"\1")
 
 
+def codes_of(encoded: pa.DictionaryArray) -> Codes:
+    return (encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices).to_numpy()
+
+
 def compact(ids: pa.LargeStringArray, codes: Codes) -> tuple[pa.LargeStringArray, Codes]:
     """The `ids` that `codes` name, in the same order, and the codes among those."""
     used = np.zeros(len(ids) + 1, bool)  # the last stands for -1
@@ -236,7 +240,7 @@ def _encode_text(
     if len(encoded) > 1:
         encoded = pa.chunked_array(encoded).unify_dictionaries().chunks
     spellings = encoded[0].dictionary
-    indices = [(c.indices.fill_null(-1) if c.null_count else c.indices).to_numpy() for c in encoded]
+    indices = [codes_of(chunk) for chunk in encoded]
     del encoded
     codes = np.concatenate(indices)
     if (ids := without_point_zero(spellings)) is not spellings:  # 7 and 7.0 are now one

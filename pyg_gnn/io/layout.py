@@ -38,12 +38,12 @@ def detect_layout(
     lines: list[str],
     count_names: Callable[[Row], int],
     *,
-    delimiter: str | None = None,
-    has_header: bool | None = None,
+    delimiter: str | None,
+    has_header: bool | None,
 ) -> Layout:
     """`count_names` says how many cells of a row are names of the columns that are sought.
 
-    `delimiter` and `has_header` are guessed unless they are given.
+    `delimiter` and `has_header` are guessed if they are None.
     """
     delimiter = delimiter or _guess_delimiter(lines, count_names)
     filled, line_ends = _parse(lines, delimiter)

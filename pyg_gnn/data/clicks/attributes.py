@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_gnn.data.clicks.columns import roles
-from pyg_gnn.data.clicks.inputs import Inputs, limited, read_columns
+from pyg_gnn.data.clicks.inputs import Inputs, names_within_limits, read_columns
 from pyg_gnn.data.features.columns import Columns
 from pyg_gnn.data.features.reading import TrainedColumns
 from pyg_gnn.data_check import DataCheck
@@ -30,7 +30,7 @@ def read_attributes(
     plain = options.replace(columns={})
     features = read_columns(table, found, plain, Inputs(columns=trained), check)
     values = features.values if features else pa.table({})
-    numbers, texts = limited(dict(zip(values.column_names, values.columns, strict=True)), check)
+    numbers, texts = names_within_limits(values, check)
     columns = Columns.of(
         ids, values.select(numbers + texts), features.date_names if features else []
     )

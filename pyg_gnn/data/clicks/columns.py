@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from pyg_gnn.data.clicks.schema import column_fields
-from pyg_gnn.data.splits import holds_split
+from pyg_gnn.data.splits import drop_false_split
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.roles import (
@@ -75,13 +75,18 @@ def options_for_buys(options: ReadOptions) -> ReadOptions:
     return options.replace(columns=options.columns | own | of_items)
 
 
+def is_listed(event: str, names: Collection[str]) -> bool:
+    """Whether the user's list of `names` has that event, in any letter case."""
+    return event.casefold() in (name.strip().casefold() for name in names)
+
+
 def event_meaning(name: str, options: ReadOptions) -> int | None:
     for kind, names in (
         (PURCHASE, options.purchase_events),
         (CLICK, options.click_events),
         (IGNORED, options.ignored_events),
     ):
-        if name.casefold() in (other.strip().casefold() for other in names):
+        if is_listed(name, names):
             return kind
     return _MEANINGS.get(simplify(name))
 
@@ -228,9 +233,7 @@ def _go_by_values(table: Table, found: dict[str, int], options: ReadOptions) -> 
         sample = table.sample(found["label"])
         if "item" in found and not any(value.lower() in LABELS for value in sample):
             del found["label"]
-    guessed = "split" in found and "split" not in options.columns
-    if guessed and not holds_split(table.sample(found["split"])):
-        del found["split"]
+    drop_false_split(table, found, options)
     if "date" in found:
         clock = table.sample(found["time"])[:1] if "time" in found else []
         if not (clock and re.match(r"\d\d?:\d\d", clock[0])):

@@ -8,13 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from pyg_gnn.io.times import DAY_MS
 from pyg_gnn.progress import progress
 from pyg_gnn.storage.atomic import atomic_write
 from pyg_gnn.storage.folders import writable_cache
 
 VERSION = 1  # raise it whenever the same arguments would give another shop
 _CHUNK = 250_000
-_START_MS, _SPAN_MS = 1_396_310_400_000, 182 * 86_400_000  # April to September 2014
+_START_MS, _SPAN_MS = 1_396_310_400_000, 182 * DAY_MS  # April to September 2014
 _FIRST_ITEM = 214_500_000
 
 

@@ -27,6 +27,7 @@ from pyg_gnn.io.ids import (
     PLACEHOLDERS,
     IdColumn,
     are_among,
+    codes_of,
     compact,
     id_text,
     without_point_zero,
@@ -224,10 +225,10 @@ def _counts(cells: Cells) -> dict[str, int]:
 def _translate(cells: Cells, meaning: Callable[[str], int | None], otherwise: int) -> np.ndarray:
     """The meaning of each cell, -1 for an empty one. Python sees only the distinct values."""
     encoded = (cells.values if is_text(cells.values) else cells.text()).dictionary_encode()
-    indices = (encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices).to_numpy()
     values = (value.strip() for value in encoded.dictionary.to_pylist())
     meanings = (meaning(value) if value else -1 for value in values)
-    return np.array([*(otherwise if m is None else m for m in meanings), -1], np.int8).take(indices)
+    by_code = np.array([*(otherwise if m is None else m for m in meanings), -1], np.int8)
+    return by_code.take(codes_of(encoded))
 
 
 def _labels(cells: Cells) -> np.ndarray:

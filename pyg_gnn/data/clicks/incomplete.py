@@ -29,14 +29,6 @@ _DOUBTFUL = {
     "guest",
     str(uuid.UUID(int=0)),
 }
-_REMEDIES = {
-    "session": "is missing an id, as are {rows}. Fill them in, remove the rows, or name another "
-    "column with --column session=NAME.",
-    "item": "is missing an id, as are {rows}. Fill them in, remove the rows, or name another "
-    "column with --column item=NAME.",
-    "time": "is missing a time, as are {rows}. Fill them in, remove the rows, or go by the order "
-    "of the rows with --column time=none.",
-}
 
 
 def drop_incomplete_clicks(
@@ -133,5 +125,11 @@ def _refuse_many(
         if role != "time" and (code := getattr(events, role)[first]) >= 0:
             value = getattr(events, f"{role}_ids")[code].as_py()
         row = table.row_number(first if events.position is None else int(events.position[first]))
-        problem = _REMEDIES[role].format(rows=f"{count:,} of {len(events):,} such rows")
+        what, remedy = "an id", f"name another column with --column {role}=NAME"
+        if role == "time":
+            what, remedy = "a time", "go by the order of the rows with --column time=none"
+        problem = (
+            f"is missing {what}, as are {count:,} of {len(events):,} such rows. Fill them in, "
+            f"remove the rows, or {remedy}."
+        )
         raise table.error(row, table.columns[columns[role]], value, problem)

@@ -15,9 +15,11 @@ from pyg_gnn.data.clicks.columns import (
     PURCHASE,
     SIGNS_OF_BUYS,
     event_meaning,
+    is_listed,
     roles,
 )
 from pyg_gnn.data.clicks.history import Past
+from pyg_gnn.data.features.columns import numbers_and_texts
 from pyg_gnn.data.features.reading import (
     Features,
     TrainedColumns,
@@ -27,7 +29,7 @@ from pyg_gnn.data.features.reading import (
 )
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.ids import PLACEHOLDERS
+from pyg_gnn.io.ids import PLACEHOLDERS, codes_of
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.roles import NO_COLUMN, simplify
 from pyg_gnn.io.table import TEXT, Table, mask, quote, quote_some
@@ -70,7 +72,7 @@ class Inputs:
         usual, simple = event_meaning(name, options), simplify(name) or name
         if usual == CLICK or (usual == PURCHASE and self.purchases):
             return usual
-        if name.casefold() in (other.strip().casefold() for other in options.ignored_events):
+        if is_listed(name, options.ignored_events):
             return IGNORED
         if self.events is not None:
             return CLICK if simple in self.events else IGNORED
@@ -134,8 +136,8 @@ def by_click(
     features: Features, rows: np.ndarray, time: np.ndarray | None, check: DataCheck
 ) -> OtherColumns:
     """The values at `rows` of the table. A date becomes its age in days, which does not drift."""
-    columns = dict(zip(features.values.column_names, features.values.columns, strict=True))
-    numbers, texts = limited(columns, check)
+    columns = features.values
+    numbers, texts = names_within_limits(columns, check)
     fields, ids = {}, {}
     if numbers:
         fields["numbers"] = np.empty((len(rows), len(numbers)), np.float32)
@@ -146,17 +148,14 @@ def by_click(
     if texts:
         fields["texts"] = np.empty((len(rows), len(texts)), np.int32)
     for k, name in enumerate(texts):
-        ids[f"text.{name}"], codes = as_codes(columns.pop(name))
+        ids[f"text.{name}"], codes = as_codes(columns[name])
         fields["texts"][:, k] = codes[rows]
     return OtherColumns(fields, ids, numbers, texts)
 
 
-def limited(
-    columns: Mapping[str, pa.ChunkedArray], check: DataCheck
-) -> tuple[list[str], list[str]]:
+def names_within_limits(columns: pa.Table, check: DataCheck) -> tuple[list[str], list[str]]:
     """The names of the numbers and of the texts, as far as there is room for them."""
-    numbers = [name for name, column in columns.items() if pa.types.is_floating(column.type)]
-    texts = [name for name, column in columns.items() if column.type == TEXT]
+    numbers, texts = numbers_and_texts(columns)
     if beyond := numbers[MAX_NUMBER_COLUMNS:] + texts[MAX_TEXT_COLUMNS:]:
         check.attention.append(
             f"A table's first {MAX_NUMBER_COLUMNS} columns of numbers and {MAX_TEXT_COLUMNS} of "
@@ -171,7 +170,7 @@ def as_codes(column: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
     coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
     values = coded.dictionary
     own = np.where(mask(pc.is_in(values, _NO_VALUE)), -1, np.arange(len(values)))
-    return values, np.append(own, -1).astype(np.int32)[coded.indices.fill_null(-1).to_numpy()]
+    return values, np.append(own, -1).astype(np.int32)[codes_of(coded)]
 
 
 def _without_outcomes(

@@ -15,7 +15,7 @@ from pyg_gnn.data.hashing import hashes
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.io.ids import positions
 from pyg_gnn.io.options import ReadOptions
-from pyg_gnn.io.times import MINUTE_MS, are_rounded
+from pyg_gnn.io.times import HOUR_MS, are_rounded
 
 
 class Users(NamedTuple):
@@ -88,7 +88,7 @@ def _purchases(
     if buys.time is None:
         moment = time[last[session]]
     else:  # A wrong or coarse clock must not put a purchase before its own session.
-        least = (last if are_rounded(buys.time, 60 * MINUTE_MS) else first)[session]
+        least = (last if are_rounded(buys.time, HOUR_MS) else first)[session]
         moment = np.where(session >= 0, np.maximum(buys.time, time[least]), buys.time)
     user = user if buys.label is None else np.where(buys.label > 0, user, np.int32(-1))
     item = np.append(_item_keys(buys.item_ids), np.int32(0))[buys.item]

@@ -40,15 +40,13 @@ class Columns:
     @staticmethod
     def of(ids: pa.Array, features: pa.Table, date_names: list[str]) -> "Columns":
         """From what `read_features` gives."""
-        columns = dict(zip(features.column_names, features.columns, strict=True))
-        names = [name for name, column in columns.items() if pa.types.is_floating(column.type)]
-        texts = {name: column for name, column in columns.items() if column.type == TEXT}
+        names, texts = numbers_and_texts(features)
         return Columns(
             ids=ids,
             numbers=_matrix(features.select(names)) if names else np.zeros((len(ids), 0), "f4"),
             number_names=names,
             date_names=date_names,
-            texts={name: column.fill_null("").combine_chunks() for name, column in texts.items()},
+            texts={name: features[name].fill_null("").combine_chunks() for name in texts},
         )
 
     @property
@@ -146,6 +144,12 @@ class Columns:
         suspects = np.flatnonzero(_count_gaps(self.numbers[:1]))
         empty = suspects[_count_gaps(self.numbers[:, suspects]) == len(self.ids)]
         return [self.number_names[i] for i in empty] + texts
+
+
+def numbers_and_texts(features: pa.Table) -> tuple[list[str], list[str]]:
+    """The names of the columns of each kind."""
+    numbers = [column.name for column in features.schema if pa.types.is_floating(column.type)]
+    return numbers, [column.name for column in features.schema if column.type == TEXT]
 
 
 def dense(matrix: Matrix) -> np.ndarray:

@@ -96,7 +96,7 @@ def fit_vocabularies(
         _fit(table, rows, name, _kind(column.take(rows))) for name, column in table.texts.items()
     ]
     vocabularies = [vocabulary for vocabulary in vocabularies if vocabulary.tokens]
-    if vocabularies or stand_ins == ():
+    if vocabularies:
         return vocabularies
     names = table.stand_ins if stand_ins is None else stand_ins
     return [_fit(table, rows, name, _STAND_INS[name]) for name in names]

@@ -80,7 +80,7 @@ def from_tables(nodes: Source | None, edges: Source, how: GraphReading) -> NodeG
         )
         codes, classes = code_labels(pa.nulls(len(all_ids), TEXT) if labels is None else labels)
         split_codes, parts = code_labels(split) if split is not None else (codes, [])
-        by_ends = {"-".join(ends) * (len(links) > 1): table for ends, table in links.items()}
+        by_ends = {_edge_kind(ends, len(links)): table for ends, table in links.items()}
         of_edges = _features(
             pa.nulls(len(source)), by_ends, {k: len(t.source) for k, t in by_ends.items()}
         )
@@ -125,7 +125,7 @@ def _read_tables(
     if how.trained and how.kinds:
         _require_tables(kinds, options)
     for ends, source in kinds.edges.items():
-        name = "-".join(ends) * (len(kinds.edges) > 1)
+        name = _edge_kind(ends, len(kinds.edges))
         trained = _own_columns(name, how.trained.edges) if how.trained else None
         links[ends] = read_edges(
             source, options, tables.get(""), with_columns=how.edge_data, trained=trained
@@ -144,6 +144,11 @@ def _read_tables(
             f"{quote_some(names, 20)}. Correct read.ignored_columns."
         )
     return tables, links, check
+
+
+def _edge_kind(ends: tuple[str, str], num_tables: int) -> str:
+    """Such as `user-product`. As with nodes, an only kind is unnamed."""
+    return "-".join(ends) if num_tables > 1 else ""
 
 
 def _require_tables(kinds: Kinds, options: ReadOptions) -> None:

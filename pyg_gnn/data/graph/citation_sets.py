@@ -40,7 +40,7 @@ def is_named(data: object) -> bool:
     return isinstance(data, str) and data.lower() in NAMES
 
 
-def named_files(name: str, public: bool, root: Path | None = None) -> list[Path]:
+def named_files(name: str, public: bool, root: Path | None) -> list[Path]:
     """The files of one of `NAMES`, downloaded if absent: Planetoid's if `public`, else LINQS's."""
     if public:
         folder, files = "planetoid", [f"ind.{name}.{part}" for part in PARTS]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from pyg_gnn.data.features.reading import ROW_COUNTER, UNNAMED
-from pyg_gnn.data.splits import SPLIT_COLUMNS, holds_split
+from pyg_gnn.data.splits import SPLIT_COLUMNS, drop_false_split
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import FRACTION, positions, positions_of_few, without_point_zero
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
@@ -56,9 +56,7 @@ def node_columns(
         _check_label(table, roles)
     elif "label" in roles and position_of(table, options.columns["label"]) is None:
         del roles["label"]  # A column of a usual name is not the one that was asked for.
-    guessed = "split" in roles and "split" not in options.columns
-    if guessed and not holds_split(table.sample(roles["split"])):
-        del roles["split"]
+    drop_false_split(table, roles, options)
     if "id" not in roles and table.columns:
         if len(find_columns(table, ENDS, DEFAULT_OPTIONS)) == 2:
             raise InputError(f"{table.name} looks like edges. Are --nodes and --edges swapped?")

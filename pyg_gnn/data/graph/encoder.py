@@ -191,9 +191,13 @@ def _selected(blocks: list[Any], features: list[int]) -> np.ndarray:
     return np.hstack(parts, dtype=np.float32)
 
 
+def _number_names(graph: NodeGraph) -> list[str]:
+    return graph.number_names or [*map(str, range(graph.numbers.shape[1]))]
+
+
 def _quantiles(graph: NodeGraph, rows: np.ndarray) -> dict[str, list[float]]:
     """Of each of a few numeric columns, but for those with next to no distinct values."""
-    names = graph.number_names or [*map(str, range(graph.numbers.shape[1]))]
+    names = _number_names(graph)
     sample = (
         dense(graph.numbers[thinned(rows, 50_000)]) if len(names) < _NARROW else np.zeros((0, 0))
     )
@@ -207,7 +211,7 @@ def _quantiles(graph: NodeGraph, rows: np.ndarray) -> dict[str, list[float]]:
 
 def _with_ranks(summaries: Columns, graph: NodeGraph, quantiles: dict[str, list[float]]) -> Columns:
     """A rank spreads out the values that crowd one end of a column."""
-    names, ranks = graph.number_names or [*map(str, range(graph.numbers.shape[1]))], []
+    names, ranks = _number_names(graph), []
     for name, ends in quantiles.items():
         values = dense(graph.numbers[:, [names.index(name)]])[:, 0]
         distinct, place = np.unique(ends, return_inverse=True)

@@ -95,7 +95,7 @@ class EdgeTable(_Located):
     @property
     def end_names(self) -> str:
         """As in `ReadOptions.edge_ends`."""
-        return ">".join(self._table.columns[self._roles[end]] for end in ENDS)
+        return ">".join(map(self.column_name, ENDS))
 
 
 def read_edges(
