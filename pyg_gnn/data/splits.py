@@ -233,7 +233,8 @@ def _hold_out(
         for size, share in zip(usual, (options.val_fraction, options.test_fraction), strict=True)
     )
     if kind == "column" or options.test_from:  # Validation's share is then of the training rows.
-        test, validation = 0, 0 if VALIDATION in parts else validation * len(rows) // max(total, 1)
+        test = 0
+        validation = 0 if VALIDATION in parts else validation * len(rows) // max(total, 1)
     if examples.times is not None and (kind == "time" or (kind == "column" and examples.by_time)):
         order = rows[np.argsort(examples.times[rows], kind="stable")[::-1]]
         for cut in {cut for cut in (test, test + validation) if 0 < cut < len(order)}:

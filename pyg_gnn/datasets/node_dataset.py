@@ -70,10 +70,8 @@ class NodeDataset(InMemoryDataset):
         labels, self.classes, _ = Classes.of_training(graph, parts)
         graph = without_leaks(graph, np.flatnonzero(parts == TRAIN), read.trusted_columns)
         graph.check.announce()
-        self.graph, self.read = (
-            dataclasses.replace(graph, given_split=parts, given_by="public"),
-            read,
-        )
+        self.graph = dataclasses.replace(graph, given_split=parts, given_by="public")
+        self.read = read
         self.encoder = FeatureEncoder.fit(graph, np.flatnonzero(drawn.known_by(TRAIN)), scaling)
         x = as_tensor(self.encoder.encode(graph))
         self.data = Data(

@@ -37,7 +37,7 @@ class YooChooseDataset(SessionDataset):
 
 def log_files(root: str | Path | None) -> tuple[Path, Path]:
     """The one file or folder in `root` that is named for clicks, and the one named for buys."""
-    folder = fetch(YOOCHOOSE) if root is None else Path(root)
+    folder = fetch(YOOCHOOSE) if root is None else Path(root).expanduser()
     if not folder.is_dir():
         raise InputError(f"{folder} is no folder. Use demo, yoochoose, a folder, or --clicks FILE.")
     found = []

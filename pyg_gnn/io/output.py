@@ -55,10 +55,10 @@ def table_writer(path: str | Path) -> Iterator[Callable[[Chunk], None]]:
             if write is None and is_parquet:
                 from pyarrow.parquet import ParquetWriter
 
-                text = [
-                    field.name for field in chunk.schema if not pa.types.is_floating(field.type)
-                ]
-                writer = stack.enter_context(ParquetWriter(file, chunk.schema, use_dictionary=text))
+                coded = [f.name for f in chunk.schema if not pa.types.is_floating(f.type)]
+                writer = stack.enter_context(
+                    ParquetWriter(file, chunk.schema, use_dictionary=coded)
+                )
                 write = lambda rows: writer.write_table(rows.cast(writer.schema))  # noqa: E731
             elif write is None:
                 write = _start_csv(file, chunk.column_names, "\t" if suffix == ".tsv" else ",")

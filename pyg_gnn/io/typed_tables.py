@@ -17,7 +17,7 @@ CHUNK_CELLS = 1 << 23
 
 
 class _TypedTable(Table):
-    """A blank row is null in all that are read."""
+    """A row counts as blank if it is null in all the columns that are read."""
 
     def _tidy(self, arrays: list[pa.Array], first_row: int) -> tuple[list[pa.Array], RowNumbers]:
         arrays = [_plain(array) for array in arrays]

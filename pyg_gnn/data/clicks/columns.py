@@ -70,7 +70,11 @@ def roles() -> dict[str, str]:
 
 def options_for_buys(options: ReadOptions) -> ReadOptions:
     """The buys follow the clicks' flags, but for `BUY_ROLES` and the columns of items."""
-    own = {role[4:]: column for role, column in options.columns.items() if role in BUY_ROLES}
+    own = {
+        role.removeprefix("buy_"): column
+        for role, column in options.columns.items()
+        if role in BUY_ROLES
+    }
     of_items = {name: NO_COLUMN for name, f in column_fields().items() if f.level != "session"}
     return options.replace(columns=options.columns | own | of_items)
 
@@ -158,7 +162,7 @@ def ask_for_finer_times(table: Table, found: dict[str, int], options: ReadOption
             )
 
 
-def is_guessed(table: Table, found: dict[str, int], options: ReadOptions) -> bool:
+def event_column_is_guessed(table: Table, found: dict[str, int], options: ReadOptions) -> bool:
     """Whether the column of events was taken for its values, against its name."""
     if "event" not in found or not table.has_header or options.columns.get("event"):
         return False

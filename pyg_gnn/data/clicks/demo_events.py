@@ -45,11 +45,9 @@ def demo_events(
     if all(path.exists() for path in paths):
         return paths
     rng, users = np.random.default_rng(seed), max(sessions // 4, 1)
-    brand, tier, age = (
-        rng.integers(40, size=items),
-        rng.integers(3, size=users),
-        rng.integers(18, 80, users),
-    )
+    brand = rng.integers(40, size=items)
+    tier = rng.integers(3, size=users)
+    age = rng.integers(18, 80, users)
     world = _World(
         popularity=np.cumsum((np.arange(items) + 40.0) ** -1.1),
         appeal=rng.normal(0, 0.5, 40)[brand] + rng.normal(0, 0.3, items),
@@ -58,10 +56,8 @@ def demo_events(
         keenness=rng.normal(0, 0.8, users) + 0.3 * (tier - 1),
         budget=np.exp(2.6 + 0.4 * tier + 0.01 * age),
     )
-    brands, tiers = (
-        np.char.add("brand-", brand.astype(str)),
-        np.array(["new", "silver", "gold"])[tier],
-    )
+    brands = np.char.add("brand-", brand.astype(str))
+    tiers = np.array(["new", "silver", "gold"])[tier]
     write_table(
         pa.table({"item_id": np.arange(items), "brand": brands, "price": world.price}), paths[1]
     )
@@ -69,9 +65,8 @@ def demo_events(
     with table_writer(paths[0]) as append:
         for first in progress(range(0, sessions, _CHUNK), description="Generating a shop"):
             ids = np.arange(first, min(first + _CHUNK, sessions))
-            opened = _START_MS + ((ids + rng.random(len(ids))) * _SPAN_MS / sessions).astype(
-                np.int64
-            )
+            since_start = (ids + rng.random(len(ids))) * _SPAN_MS / sessions
+            opened = _START_MS + since_start.astype(np.int64)
             append(pa.concat_tables(_visits(world, ids, opened, rng)).sort_by("timestamp"))
     return paths
 
@@ -108,22 +103,17 @@ def _visits(
         again, full, looking = (kind == VIEW) & (item == cart), cart >= 0, kind == VIEW
         urge = np.where(kind == CART, pull, urge + 0.9 * again - 1.2 * (kind == SEARCH))
         weights = np.zeros((len(ids), len(EVENTS) + 1))
-        weights[:, VIEW], weights[:, SEARCH], weights[:, -1] = (
-            1,
-            0.15,
-            0.36 * np.exp(-0.15 * intent),
-        )
+        weights[:, VIEW], weights[:, SEARCH] = 1, 0.15
+        weights[:, -1] = 0.36 * np.exp(-0.15 * intent)  # leaving the shop
         weights[:, CART] = looking * (item != cart) * expit(pull + 0.7 * intent - 2)
         weights[:, WISH] = looking * 0.15 * expit(2 * dear)
         weights[:, REMOVE] = full * 0.25 * expit(-urge)
         weights[:, PURCHASE] = full * 1.2 * expit(0.6 * urge + 0.8 * intent - 2.2)
-        following = (
-            weights.cumsum(1) < rng.random((len(ids), 1)) * weights.sum(1, keepdims=True)
-        ).sum(1)
+        drawn = rng.random((len(ids), 1)) * weights.sum(1, keepdims=True)
+        following = (weights.cumsum(1) < drawn).sum(1)
         stays = (kind != PURCHASE) & (following < len(EVENTS))
-        time = time + (1e3 * rng.lognormal(3.3 + 0.25 * pull * looking, 0.8).clip(1, 1500)).astype(
-            np.int64
-        )
+        seconds = rng.lognormal(3.3 + 0.25 * pull * looking, 0.8).clip(1, 1500)
+        time = time + (1e3 * seconds).astype(np.int64)
         kind, back = following, full & (rng.random(len(ids)) < 0.25)
         item = np.where(kind == VIEW, np.where(back, cart, draw(world.popularity)), item)
         item = np.where((kind == REMOVE) | (kind == PURCHASE), cart, item)

@@ -31,12 +31,8 @@ def build_graphs(log: ClickLog) -> dict[str, np.ndarray]:
         values = log.column(name)
         if field.level == "node":
             missing = np.float32("nan") if values.dtype.kind == "f" else np.int32(-1)
-            clicks, values = (
-                values,
-                np.full((node_ptr[-1], *values.shape[1:]), missing).astype(
-                    values.dtype, copy=False
-                ),
-            )
+            clicks, shape = values, (node_ptr[-1], *values.shape[1:])
+            values = np.full(shape, missing).astype(clicks.dtype, copy=False)
             by_click, by_node = (a if a.ndim > 1 else a[:, None] for a in (clicks, values))
             _keep_latest(ptr, node_ptr, node, by_click, missing, by_node)
         arrays[shown] = values + 1 if field.kind == "id" and name != "item" else values

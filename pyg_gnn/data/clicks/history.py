@@ -96,18 +96,12 @@ class Past:
         distinct, code = np.unique(items, return_inverse=True)
         place = distinct.searchsorted(self.item).clip(max=len(distinct) - 1).astype(np.int32)
         place[distinct[place] != self.item] = len(distinct)
-        history, familiarity = (
-            np.zeros((len(user), len(History)), "f4"),
-            np.zeros((len(item), FAMILIARITY), "u1"),
-        )
-        order, tally = (
-            sort_order(user + 1, start, len(self.users) + 1),
-            np.zeros((len(distinct) + 1, 3), "u1"),
-        )
-        events, sessions = (
-            (self.ptr, self.time, place, self.kind),
-            (order, user, start, ptr, code.astype(np.int32)[item]),
-        )
+        history = np.zeros((len(user), len(History)), "f4")
+        familiarity = np.zeros((len(item), FAMILIARITY), "u1")
+        order = sort_order(user + 1, start, len(self.users) + 1)
+        tally = np.zeros((len(distinct) + 1, FAMILIARITY), "u1")
+        events = (self.ptr, self.time, place, self.kind)
+        sessions = (order, user, start, ptr, code.astype(np.int32)[item])
         _sweep(*events, *sessions, tally, history, familiarity)
         return {
             "history": np.log1p(history, out=history).astype(np.float16),

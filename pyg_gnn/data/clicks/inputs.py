@@ -181,10 +181,8 @@ def _without_outcomes(
     off = [usual.get(role, "") for role, column in options.columns.items() if column == NO_COLUMN]
     unwanted = {simplify(n) for n in (*" ".join(off).split(), *options.ignored_columns)}
     names = {column: name for column, name in names.items() if simplify(name) not in unwanted}
-    trusted, labels = (
-        set(map(simplify, options.trusted_columns)),
-        set(map(simplify, usual["label"].split())),
-    )
+    trusted = set(map(simplify, options.trusted_columns))
+    labels = set(map(simplify, usual["label"].split()))
     outcomes = [
         name
         for name in names.values()

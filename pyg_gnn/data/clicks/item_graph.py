@@ -25,7 +25,8 @@ class Edge(IntEnum):
     NEXT, PREVIOUS, AFTER, BEFORE, SAME_SESSION, NEXT_LATELY, NEAR_NOW, NEAR_LATELY = range(8)
 
 
-_STRENGTH = np.array([0, 0, 1, 0.5, 1, 0, 0, 2], np.float32)  # what each counts for in an edge's
+# An edge's strength is the sum of its `Edge` columns with these weights.
+_STRENGTH = np.array([0, 0, 1, 0.5, 1, 0, 0, 2], np.float32)
 
 
 class Item(IntEnum):
@@ -66,22 +67,17 @@ class ItemGraph:
         before[moved] = earlier.counts
         counts = self.counts.copy()
         counts[:, [Item.CLICKS, Item.ENTRIES]] += before[:, [Item.CLICKS, Item.ENTRIES]]
-        counts[before[:, Item.CLICKS] > 0, Item.FIRST_AGE], counts[~self.known, Item.LAST_AGE] = (
-            1,
-            1,
-        )
+        counts[before[:, Item.CLICKS] > 0, Item.FIRST_AGE] = 1
+        counts[~self.known, Item.LAST_AGE] = 1
         source = np.append(
             np.arange(size).repeat(np.diff(self.rowptr)), moved.repeat(np.diff(earlier.rowptr))
         )
         pairs = source * size + np.append(self.neighbour, moved[earlier.neighbour])
-        weights, is_old = (
-            np.vstack([self.weights, earlier.weights]),
-            np.arange(len(pairs)) >= len(self.weights),
-        )
+        weights = np.vstack([self.weights, earlier.weights])
+        is_old = np.arange(len(pairs)) >= len(self.weights)
         clicked = np.where(is_old, before[source, Item.CLICKS], self.counts[source, Item.CLICKS])
-        weights[:, : Edge.NEXT_LATELY] *= ((clicked + 2) / (counts[source, Item.CLICKS] + 2))[
-            :, None
-        ]
+        share = (clicked + 2) / (counts[source, Item.CLICKS] + 2)  # of both graphs' clicks
+        weights[:, : Edge.NEXT_LATELY] *= share[:, None]
         weights[is_old, Edge.NEXT_LATELY :] = 0
         pairs, which = np.unique(pairs, return_inverse=True)
         summed = torch.zeros(len(pairs), len(Edge)).index_add_(
@@ -90,10 +86,8 @@ class ItemGraph:
         source, weights = pairs // size, summed.half().float().numpy()
         order = np.lexsort((-(weights @ _STRENGTH), source))
         order = order[np.arange(len(order)) - source.searchsorted(source) < NEIGHBOURS]
-        rowptr, neighbour = (
-            source[order].searchsorted(np.arange(size + 1)),
-            (pairs[order] % size).astype("i4"),
-        )
+        rowptr = source[order].searchsorted(np.arange(size + 1))
+        neighbour = (pairs[order] % size).astype("i4")
         return type(self)(rowptr=rowptr, neighbour=neighbour, weights=weights[order], counts=counts)
 
     @cached_property

@@ -15,7 +15,7 @@ PREFIX_LENGTHS = np.union1d(np.arange(1, 7), (1.3 ** np.arange(54)).astype(np.in
 MEASURED_PREFIXES, LEARNED_PREFIXES = 500_000, 3_000_000
 
 
-class Prefixes(NamedTuple):
+class PrefixLog(NamedTuple):
     log: ClickLog  # each prefix as a session
     parent: np.ndarray  # [prefixes] the position of its session in the whole log
 
@@ -26,7 +26,7 @@ def prefixes_of(
     min_clicks: int = 1,
     seed: int = 0,
     limit: int = MEASURED_PREFIXES,
-) -> Prefixes:
+) -> PrefixLog:
     """Those of `sessions`. Shorter ones than `min_clicks` would give away that more is to come."""
     lengths = np.union1d(PREFIX_LENGTHS[min_clicks <= PREFIX_LENGTHS], [min_clicks])
     count = np.searchsorted(lengths, np.diff(log.click_ptr)[sessions], side="right")
@@ -34,4 +34,4 @@ def prefixes_of(
     if len(parent) > limit:
         kept = own_generator(seed, "prefixes").random(len(parent)) < limit / len(parent)
         parent, clicks = parent[kept], clicks[kept]
-    return Prefixes(log.take(parent, clicks), parent)
+    return PrefixLog(log.take(parent, clicks), parent)

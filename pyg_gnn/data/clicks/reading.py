@@ -20,8 +20,8 @@ from pyg_gnn.data.clicks.columns import (
     ask_for_finer_times,
     buy_columns,
     click_columns,
+    event_column_is_guessed,
     event_meaning,
-    is_guessed,
     options_for_buys,
     roles,
     with_session_key,
@@ -103,15 +103,13 @@ def _read(
         table, columns, options, (CLICK, PURCHASE, IGNORED), unknown, inputs
     )
     table.require_rows()
-    check, bought = (
-        table.check("clicks", columns) | check_unused_split(table, columns, options),
-        None,
-    )
-    if is_guessed(table, columns, options):
+    check = table.check("clicks", columns) | check_unused_split(table, columns, options)
+    if event_column_is_guessed(table, columns, options):
         check.attention.append(
             f"The column {quote(table.columns[columns['event']])} is read as the kind of event, by "
             "its values. Confirm that with --column event=NAME, or pass --column event=none."
         )
+    bought = None
     if buys is not None:
         (bought,) = read_rows(buy_table, columns_of_buys, options, (PURCHASE,), unknown)
         check |= buy_table.check("buys", columns_of_buys)
@@ -148,11 +146,9 @@ def _read(
         _refuse_item_lists(clicked, table)
         fields |= {"item": clicked.item} | ({} if clicked.time is None else {"time": clicked.time})
         fields |= _further_fields(clicked, table)
-        ids, more, past = (
-            clicked.ids | {"item": clicked.item_ids},
-            OtherColumns({}, {}, [], []),
-            None,
-        )
+        ids = clicked.ids | {"item": clicked.item_ids}
+        more = OtherColumns({}, {}, [], [])
+        past = None
         if features and clicked.position is not None:
             more, features = by_click(features, clicked.position, clicked.time, check), None
             fields, ids = fields | more.fields, ids | more.ids
@@ -165,9 +161,8 @@ def _read(
             labelled = bought.label is not None and not bought.label.all()
             if labelled:  # Such a table lists all sessions, so its other columns say no more.
                 place = positions(clicked.session_ids, bought.session_ids)
-                fields = {
-                    n: v[place] for n, v in _further_fields(bought, buy_table).items()
-                } | fields
+                of_labels = _further_fields(bought, buy_table)
+                fields = {name: values[place] for name, values in of_labels.items()} | fields
                 ids = bought.ids | ids
             elif "split" in bought.fields.keys() - fields.keys():
                 raise InputError(
@@ -217,19 +212,11 @@ def _name_events(
     }
     check.notes["clicks: events that are inputs"] = ", ".join(listed.values())
     own = [text for name, text in listed.items() if event_meaning(name, options) is None]
-    if len(names) > MOST_NAMES or (
-        inputs.events is None and own and buys is not None and not len(buys)
-    ):
-        UnknownEvents(
-            Counter(
-                {
-                    n: c
-                    for n, c in zip(names, counts, strict=True)
-                    if event_meaning(n, options) is None
-                }
-            ),
-            table.name,
-        ).refuse()
+    # If no event is known as a purchase, one of the unknown ones may be.
+    may_hide_purchases = inputs.events is None and own and buys is not None and not len(buys)
+    if len(names) > MOST_NAMES or may_hide_purchases:
+        unknown = {n: counts[k] for k, n in enumerate(names) if event_meaning(n, options) is None}
+        UnknownEvents(Counter(unknown), table.name).refuse()
     if own and inputs.events is None and inputs.purchases:
         check.attention.append(
             f"These events are taken as inputs: {', '.join(own)}. If one is a purchase, or follows "

@@ -81,9 +81,8 @@ def _purchases(
     session = positions(buys.session_ids, clicks.session_ids)[buys.session]
     user = np.where(session >= 0, of_row[last[session]], np.int32(-1))
     if "user" in buys.fields and buys.time is not None:
-        own = np.append(positions(buys.ids["user"], clicks.ids["user"]), np.int32(-1))[
-            buys.fields["user"]
-        ]
+        among_clicks = positions(buys.ids["user"], clicks.ids["user"])
+        own = np.append(among_clicks, np.int32(-1))[buys.fields["user"]]
         user = np.where(without_id(buys.ids["user"], buys.fields["user"]) | (user >= 0), user, own)
     if buys.time is None:
         moment = time[last[session]]

@@ -28,7 +28,7 @@ class CompactEncoder:
 
     @classmethod
     def fit(cls, sample: Columns, least: int) -> Self:
-        """A token must be in at `least` so many rows. Columns that say nothing are left out."""
+        """A token must be in `least` rows or more. Columns that say nothing are left out."""
         numbers = dense(sample.numbers)
         filled = np.where(np.isnan(numbers), np.float32(np.inf), numbers)
         constant = (filled == filled[:1]).all(0)
@@ -36,9 +36,9 @@ class CompactEncoder:
             [n for n, c in zip(sample.number_names or [], constant, strict=True) if c]
         )
         encoder = FeatureEncoder.fit(sample, np.arange(len(sample.ids)), stand_ins=())
-        rarest, vocabularies = idf(np.array(least - 0.5), len(sample.ids)), []
+        highest_idf, vocabularies = idf(np.array(least - 0.5), len(sample.ids)), []
         for vocabulary in encoder.vocabularies:
-            if kept := min(int((np.array(vocabulary.weights) <= rarest).sum()), MAX_TOKENS):
+            if kept := min(int((np.array(vocabulary.weights) <= highest_idf).sum()), MAX_TOKENS):
                 tokens, weights = vocabulary.tokens[:kept], vocabulary.weights[:kept]
                 vocabularies.append(replace(vocabulary, tokens=tokens, weights=weights))
         return cls(replace(encoder, vocabularies=vocabularies, date_names=None))
@@ -75,10 +75,10 @@ class CompactEncoder:
     def numbers(self, values: np.ndarray) -> np.ndarray:
         """[rows, number_names] float16, of the columns in `features.names`."""
         encoded = np.empty((len(values), len(self.number_names)), np.float16)
-        for first in range(0, len(values) * bool(encoded.shape[1]), _CHUNK_ROWS):
-            encoded[first : first + _CHUNK_ROWS] = self.features.dense_numbers(
-                values[first : first + _CHUNK_ROWS]
-            )
+        if self.number_names:
+            for first in range(0, len(values), _CHUNK_ROWS):
+                rows = slice(first, first + _CHUNK_ROWS)
+                encoded[rows] = self.features.dense_numbers(values[rows])
         return encoded
 
     def tokens(self, column: int, values: pa.Array) -> np.ndarray:

@@ -55,11 +55,11 @@ class TokenVocabulary:
 
     def grown(self, table: Columns, rows: NDArray[np.int64]) -> "TokenVocabulary":
         found, known = _fit(table, rows, self.column, self.kind), set(self.tokens)
-        new = [k for k, token in enumerate(found.tokens) if token not in known][
-            : MAX_TOKENS - len(known)
-        ]
-        tokens, weights = ([own[k] for k in new] for own in (found.tokens, found.weights))
-        return replace(self, tokens=[*self.tokens, *tokens], weights=[*self.weights, *weights])  # type: ignore[list-item]
+        room = MAX_TOKENS - len(known)
+        new = [k for k, token in enumerate(found.tokens) if token not in known][:room]
+        tokens = [*self.tokens, *(found.tokens[k] for k in new)]
+        weights = [*self.weights, *(found.weights[k] for k in new)]
+        return replace(self, tokens=tokens, weights=weights)
 
     def _check_unknown(
         self, present: sp.csr_array, found: pa.Array, place: np.ndarray, check: DataCheck

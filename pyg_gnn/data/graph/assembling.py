@@ -32,7 +32,7 @@ class Trained(NamedTuple):
     """The features of the model that a graph is read for."""
 
     nodes: TrainedColumns
-    edges: TrainedColumns = TrainedColumns([], [])
+    edges: TrainedColumns = TrainedColumns()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,11 +73,9 @@ def from_tables(nodes: Source | None, edges: Source, how: GraphReading) -> NodeG
                 [_padded(p, n, kind) for p, n in zip(parts, sizes.values(), strict=True)]
             )
 
-        labels, days, split = (
-            column("labels", TEXT),
-            column("days", pa.float64()),
-            column("split", TEXT),
-        )
+        labels = column("labels", TEXT)
+        days = column("days", pa.float64())
+        split = column("split", TEXT)
         codes, classes = code_labels(pa.nulls(len(all_ids), TEXT) if labels is None else labels)
         split_codes, parts = code_labels(split) if split is not None else (codes, [])
         by_ends = {_edge_kind(ends, len(links)): table for ends, table in links.items()}
@@ -152,7 +150,7 @@ def _edge_kind(ends: tuple[str, str], num_tables: int) -> str:
 
 
 def _require_tables(kinds: Kinds, options: ReadOptions) -> None:
-    if 1 < len(options.edge_ends) > len(kinds.edges):
+    if len(options.edge_ends) > max(len(kinds.edges), 1):
         raise InputError(
             f"The model was trained with {len(options.edge_ends)} tables of edges, of the columns "
             f"{quote_some(list(options.edge_ends))}, and here are {len(kinds.edges)}. Give each, "
@@ -180,10 +178,11 @@ def _number_nodes(
     for kind in kinds:
         table = tables.get(kind)
         ids[kind] = NO_IDS if table is None else table.ids
+        # Each table of edges that names this kind, and at which sides: 0 is source, 1 is target.
         uses = [
-            (n, t, [e for e in (0, 1) if k[e] == kind])
-            for n, (k, t) in enumerate(links.items())
-            if kind in k
+            (number, pairs, [side for side in (0, 1) if end_kinds[side] == kind])
+            for number, (end_kinds, pairs) in enumerate(links.items())
+            if kind in end_kinds
         ]
         places = [positions(pairs.ids, ids[kind]) for _, pairs, _ in uses]
         unlisted = []
@@ -192,15 +191,16 @@ def _number_nodes(
             if table is not None:
                 _refuse_other_ids(table, pairs, sides, lacking)
             if len(sides) == 1:  # The others are the ids of the other end's kind.
-                lacking &= (
-                    np.bincount(ends[number][sides[0]] % len(lacking), minlength=len(lacking)) > 0
-                )
+                named = np.zeros_like(lacking)
+                named[ends[number][sides[0]]] = True
+                lacking &= named
             unlisted.append(pairs.ids.filter(lacking[:-1]))
         if (table is None or not table.features.num_columns) and any(map(len, unlisted)):
             new = unlisted[0] if len(unlisted) == 1 else pa.concat_arrays(unlisted).unique()
             ids[kind] = pa.concat_arrays([ids[kind], by_length_then_text(new)[0]])
             places = [positions(pairs.ids, ids[kind]) for _, pairs, _ in uses]
-            check.count("nodes that only the edges name", len(new) * (table is not None))
+            if table is not None:
+                check.count("nodes that only the edges name", len(new))
         for (number, _, sides), place in zip(uses, places, strict=True):
             place = np.append(np.where(place < 0, place, place + start), np.int32(-1))
             for side in sides:

@@ -115,10 +115,8 @@ def labels_in(name: str) -> set[str]:
 
 def label_sets(cells: list[str], names: list[str]) -> np.ndarray:
     """[cells, names] 1 where the cell holds that label."""
-    place, sets = (
-        {name: k for k, name in enumerate(names)},
-        np.zeros((len(cells), len(names)), "f4"),
-    )
+    place = {name: k for k, name in enumerate(names)}
+    sets = np.zeros((len(cells), len(names)), "f4")
     for row, cell in enumerate(cells):
         sets[row, [place[label] for label in labels_in(cell) if label in place]] = 1
     return sets

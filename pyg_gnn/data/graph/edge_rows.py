@@ -44,10 +44,8 @@ class EdgeRows(Columns):
 
     def among(self, nodes: np.ndarray) -> Self:
         """The rows between the `nodes` of a mask, which are numbered anew."""
-        rows, place = (
-            self.take(nodes[self.source] & nodes[self.target]),
-            nodes.cumsum(dtype="i4") - 1,
-        )
+        rows = self.take(nodes[self.source] & nodes[self.target])
+        place = nodes.cumsum(dtype="i4") - 1
         return replace(rows, source=place[rows.source], target=place[rows.target])
 
     def follow_an_order(self, node_ids: pa.Array) -> bool:

@@ -23,7 +23,7 @@ from pyg_gnn.storage.tensors import Tensors, pack_text, unpack_text
 
 MAX_EDGE_FEATURES = 24  # the numbers first, then the most frequent values and words
 MAX_NAMED_NODES = 100_000  # In a larger graph, too few neighbours would be known by their ids.
-_NARROW = 32  # No more numeric columns than this are also given as ranks.
+_NARROW = 32  # With fewer numeric columns than this, each is also given as ranks.
 _QUANTILES = np.linspace(0, 1, 65)
 _FITTED_ROWS = 1_000_000
 _BESIDE_A_BAG = 0.2  # The scale of the structure beside wide features, whose rows have length one.
@@ -105,9 +105,7 @@ class GraphEncoder:
 
     @property
     def columns(self) -> Trained:
-        return Trained(
-            self.nodes.columns, self.edges.columns if self.edges else TrainedColumns([], [])
-        )
+        return Trained(self.nodes.columns, self.edges.columns if self.edges else TrainedColumns())
 
     def check(self, graph: NodeGraph) -> DataCheck:
         """How the columns of `graph` are used."""
@@ -173,11 +171,9 @@ class GraphEncoder:
 
     def _x(self, graph: NodeGraph, summaries: Columns, check: DataCheck | None = None) -> Any:
         own = self.nodes.blocks(graph, check)
-        scale = (
-            _BESIDE_A_BAG
-            if own[0].shape[1] or len(self.nodes.feature_names) - own[1].shape[1] > 64
-            else 1
-        )
+        bag, standardised = own[:2]
+        is_wide = bag.shape[1] or len(self.nodes.feature_names) - standardised.shape[1] > 64
+        scale = _BESIDE_A_BAG if is_wide else 1
         more = self.structure.blocks(summaries) if self.structure else []
         return join_blocks([*own, *(block * np.float32(scale) for block in more)])
 

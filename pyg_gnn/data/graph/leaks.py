@@ -20,9 +20,8 @@ _SCREENED_ROWS = 256
 
 def without_leaks(graph: NodeGraph, rows: NDArray[np.int64], trusted: Collection[str]) -> NodeGraph:
     """`graph` less the named columns that give away the labels of `rows`, the training nodes."""
-    rows = rows[
-        np.bincount(graph.labels[rows])[graph.labels[rows]] > 1
-    ]  # One node shows no pattern.
+    class_size = np.bincount(graph.labels[rows])[graph.labels[rows]]
+    rows = rows[class_size > 1]  # One node shows no pattern.
     classes, labels = np.unique(graph.labels[rows], return_inverse=True)
     if len(rows) < 2 * _ENOUGH or len(classes) < 2:
         return graph
@@ -35,10 +34,8 @@ def without_leaks(graph: NodeGraph, rows: NDArray[np.int64], trusted: Collection
         codes = np.unique(values[rows], return_inverse=True)[1]
         by_class[names[column]] = _value_of_each_class(codes, np.isnan(values[rows]), labels)
     for name, texts in graph.texts.items():
-        codes, missing = (
-            texts.take(rows).dictionary_encode().indices,
-            pc.equal(texts.take(rows), ""),
-        )
+        codes = texts.take(rows).dictionary_encode().indices
+        missing = pc.equal(texts.take(rows), "")
         by_class[name] = _value_of_each_class(np.asarray(codes), np.asarray(missing), labels)
     copies = {n: v for n, v in by_class.items() if v is not None and simplify(n) not in trusted}
     check = DataCheck()

@@ -159,7 +159,11 @@ class NodeGraph(Columns):
     @classmethod
     def unpack(cls, tensors: Tensors, meta: Meta) -> Self:
         arrays, ids = {name: t.numpy() for name, t in tensors.items()}, unpack_text("ids", tensors)
-        of_edges = {name[6:]: t for name, t in tensors.items() if name.startswith("edges.")}
+        of_edges = {
+            name.removeprefix("edges."): t
+            for name, t in tensors.items()
+            if name.startswith("edges.")
+        }
         return cls(
             ids=ids,
             **cls.unpacked(tensors, meta),

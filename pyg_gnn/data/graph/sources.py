@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 
 from torch_geometric.data import Data, Dataset
 
+from pyg_gnn.data.features.columns import Columns
+from pyg_gnn.data.features.reading import TrainedColumns
 from pyg_gnn.data.graph import linqs, planetoid
 from pyg_gnn.data.graph.assembling import GraphReading, from_tables
 from pyg_gnn.data.graph.citation_sets import NAMES, is_named, named_files
@@ -95,10 +97,8 @@ def load_graph(
         # What training read of these very files serves too, if it has just the model's columns.
         if entry := find_cached("nodes", parts, key):
             graph = NodeGraph.unpack(*entry)
-            found = [graph, *filter(None, [graph.edges])]
-            if (
-                tuple((table.number_names, list(table.texts)) for table in found)
-                == trained[: len(found)]
+            if _has_just(graph, trained.nodes) and (
+                graph.edges is None or _has_just(graph.edges, trained.edges)
             ):
                 return graph
         key |= {"trained": trained}
@@ -109,6 +109,10 @@ def graph_files(data: GraphSource | None, public: bool, *tables: Source | None) 
     """The files that `load_graph` would read."""
     located = _locate(data, public)[1] if isinstance(data, str | Path) else {}
     return files_of(*located.values(), *tables)
+
+
+def _has_just(table: Columns, trained: TrainedColumns) -> bool:
+    return table.number_names == list(trained.numbers) and list(table.texts) == list(trained.texts)
 
 
 def _oriented(graph: NodeGraph, directed: bool) -> NodeGraph:

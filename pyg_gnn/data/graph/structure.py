@@ -74,19 +74,16 @@ def node_summaries(
     log_degree = np.log1p(degree, dtype=np.float32)
     around = reduced(np.add, log_degree[graph.adjacency.col.numpy()]) / degree.clip(min=1)
     columns = {"degree": log_degree, "neighbours' degree": around}
-    sides = (
-        []
-        if merged is None
-        else ["incoming edges", "outgoing edges"]
-        if merged.shape[1] == 2
-        else ["edges"]
-    )
-    for side, edges in enumerate(sides):
-        count = merged[:, side, 0].astype(np.float32)  # type: ignore[index]
+    sides = {}  # by name: [entries, 1 + F]
+    if merged is not None:
+        side_names = ["incoming edges", "outgoing edges"] if merged.shape[1] == 2 else ["edges"]
+        sides = {name: merged[:, side] for side, name in enumerate(side_names)}
+    for edges, attributes in sides.items():
+        count = attributes[:, 0].astype(np.float32)
         rows = reduced(np.add, count)
         columns[edges] = np.log1p(rows)
         for f, (name, is_amount) in enumerate(zip(names, amounts, strict=True), 1):
-            values = merged[:, side, f].astype(np.float32)  # type: ignore[index]
+            values = attributes[:, f].astype(np.float32)
             total = reduced(np.add, values * count)
             columns[f"{edges}: mean of {name}"] = total / rows.clip(min=1)
             columns[f"{edges}: sum of {name}"] = np.arcsinh(total)

@@ -80,7 +80,7 @@ class NodeTable(_Located):
     ids: pa.LargeStringArray  # [N] distinct
     labels: pa.LargeStringArray | None  # [N] null for an unlabelled node
     label_type: str | None
-    days: pa.Array | None  # [N] the same of `--column time=`, or else of the only column of dates
+    days: pa.Array | None  # [N] since 1970: `--column time=`, or else the only column of dates
     split: pa.LargeStringArray | None  # [N] such as "train"
 
 
@@ -159,11 +159,9 @@ def read_nodes(
         table, options, edge_ids, [*used.numbers, *used.texts], optional
     )
     values, dates, cells, left_out = read_features(table, roles, options, trained)
-    check, id_cells, label_cells = (
-        _check(table, "nodes", roles) | left_out | check_unused_split(table, roles, options),
-        cells["id"],
-        cells.get("label"),
-    )
+    check = _check(table, "nodes", roles) | left_out | check_unused_split(table, roles, options)
+    id_cells = cells["id"]
+    label_cells = cells.get("label")
     if "time" in cells:
         times = parsing.days_since_1970(cells["time"], options)
     else:
