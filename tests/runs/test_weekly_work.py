@@ -176,3 +176,11 @@ def test_a_small_week_keeps_the_embeddings_of_a_long_history(weeks, tmp_path):
     model = sessions.train(week, start_from=tmp_path, lr=0, epochs=1)
     assert earlier.shape.embedded_items > 0
     assert model.network.items.weight.equal(earlier.network.items.weight)
+
+
+def test_a_value_in_another_spelling_keeps_its_weights(tables, tmp_path):
+    tables["nodes"]["town"] = np.array(["Oslo", "Lima"])[np.arange(300) // 7 % 2]
+    earlier = nodes.train(**tables, model="linear", epochs=4, out=tmp_path)
+    tables["nodes"]["town"] = tables["nodes"].town.str.upper()
+    model = nodes.train(**tables, start_from=tmp_path, lr=0)
+    assert_frame_equal(model.predict_proba(**tables), earlier.predict_proba(**tables), atol=1e-5)

@@ -41,10 +41,7 @@ class TokenVocabulary:
     def encode(self, table: Columns, check: DataCheck | None = None) -> sp.csr_array:
         """[N, tokens], with rows of length one. With a `check`, unknown values are looked into."""
         present, found = _tokenise(table, self.column, self.kind)
-        tokens = pa.array(self.tokens, pa.large_string())
-        place = positions(found, tokens)
-        if self.kind == "category" and (place < 0).any():
-            place = np.where(place < 0, positions(canonical(found), canonical(tokens)), place)
+        place = self._places(found)
         known = np.flatnonzero(place >= 0)
         weights = np.array(self.weights, np.float32)[place[known]]
         rename = sp.csr_array((weights, (known, place[known])), (len(found), len(self.tokens)))
@@ -54,12 +51,20 @@ class TokenVocabulary:
         return encoded
 
     def grown(self, table: Columns, rows: NDArray[np.int64]) -> "TokenVocabulary":
-        found, known = _fit(table, rows, self.column, self.kind), set(self.tokens)
-        room = MAX_TOKENS - len(known)
-        new = [k for k, token in enumerate(found.tokens) if token not in known][:room]
-        tokens = [*self.tokens, *(found.tokens[k] for k in new)]
-        weights = [*self.weights, *(found.weights[k] for k in new)]
-        return replace(self, tokens=tokens, weights=weights)
+        """With the new tokens of `rows` at the end. A known one in another spelling is not new."""
+        found = _fit(table, rows, self.column, self.kind)
+        is_new = self._places(pa.array(found.tokens, pa.large_string())) < 0
+        new = np.flatnonzero(is_new)[: MAX_TOKENS - len(self.tokens)]
+        tokens, weights = [found.tokens[k] for k in new], [found.weights[k] for k in new]
+        return replace(self, tokens=self.tokens + tokens, weights=self.weights + weights)
+
+    def _places(self, found: pa.Array) -> np.ndarray:
+        """[found] each one's position among the tokens, or -1."""
+        tokens = pa.array(self.tokens, pa.large_string())
+        place = positions(found, tokens)
+        if self.kind == "category" and (place < 0).any():
+            place = np.where(place < 0, positions(canonical(found), canonical(tokens)), place)
+        return place
 
     def _check_unknown(
         self, present: sp.csr_array, found: pa.Array, place: np.ndarray, check: DataCheck
