@@ -59,7 +59,8 @@ def choose_inputs(
         has_user, log.fields["bought"], "Sessions with a user", trusted, check
     )
     for role, table in tables.items():
-        rows = _rows_in(table, log, role, check)
+        rows = _rows_in(table, log, role)
+        _check_rows(rows, table, log, role, check)
         if role == "user":
             listed, bought = rows[has_user] >= 0, log.fields["bought"][has_user]
             if users_leak or _only_of_buyers(
@@ -118,12 +119,18 @@ def _mostly_empty(log: ClickLog) -> list[str]:
     ]
 
 
-def _rows_in(table: Columns, log: ClickLog, role: str, check: DataCheck) -> np.ndarray:
+def _rows_in(table: Columns, log: ClickLog, role: str) -> np.ndarray:
     """The row of each click's item, or of each session's user; -1 without one."""
+    codes = log.fields.get(role, np.full(len(log.session_ids), -1))
+    return np.append(positions(log.ids.get(role, NO_IDS), table.ids), -1)[codes]
+
+
+def _check_rows(
+    rows: np.ndarray, table: Columns, log: ClickLog, role: str, check: DataCheck
+) -> None:
     if role not in log.fields:
         raise InputError("--users needs the user of each event. Name that with --column user=NAME.")
     ids, codes = log.ids.get(role, NO_IDS), log.fields[role]
-    rows = np.append(positions(ids, table.ids), -1)[codes]
     if not (rows >= 0).any():
         raise InputError(
             f"No {role} of the log is in --{role}s, which has ids such as {quote(table.ids[0])}; "
@@ -132,7 +139,6 @@ def _rows_in(table: Columns, log: ClickLog, role: str, check: DataCheck) -> np.n
     named = codes >= int(role == "item" and log.has_itemless_events)
     if (share := (rows[named] < 0).mean()) > 0.2:
         check.attention.append(f"--{role}s lacks the {role} of {share:.0%} of the training rows.")
-    return rows
 
 
 def _only_of_buyers(
@@ -159,15 +165,16 @@ def _leaks_of_users(sample: Columns, bought: np.ndarray) -> dict[str, str]:
 
 
 def inherit_inputs(
-    earlier: InputEncoder, log: ClickLog, tables: dict[str, Columns]
+    earlier: InputEncoder, whole: ClickLog, train: np.ndarray, tables: dict[str, Columns]
 ) -> InputEncoder:
-    """Those of an earlier model, with the newer rows of its tables and all that its users did."""
+    """Those of an earlier model, with newer rows and values, and all that its users did."""
+    log, attributes = whole.take(thinned(train, SAMPLE_SESSIONS)), dict(earlier.tables)
     for role, table in tables.items():
-        if role not in earlier.tables:
+        if role not in attributes:
             raise InputError(f"The run in --from was trained without {role}s, so it takes none.")
-        earlier = earlier.with_table(role, table)
-    return (
-        replace(earlier, past=log.past.joined(earlier.past))
-        if log.past and earlier.past
-        else earlier
-    )
+        rows = _rows_in(table, log, role)
+        grown = attributes[role].grown(table.take(rows[rows >= 0]), MIN_TOKEN_ROWS[role])
+        attributes[role] = grown.updated(table)
+    columns = earlier.columns and earlier.columns.grown(log.other_columns(), MIN_TOKEN_ROWS["log"])
+    past = whole.past.joined(earlier.past) if whole.past and earlier.past else earlier.past
+    return replace(earlier, columns=columns, tables=attributes, past=past)

@@ -95,16 +95,20 @@ def untrained_network(
 
 @torch.no_grad()
 def carry_over(network: Any, encoder: SessionEncoder, earlier: Any, theirs: SessionEncoder) -> None:
-    """Give `network` the `earlier` one's weights. Ids keep their rows, wherever those now are."""
+    """Give `network` the `earlier` one's weights. Ids and tokens keep their embeddings.
+
+    A new one starts with row zero, as which the earlier network read it.
+    """
     rows = {
         name: torch.tensor([0, *theirs.vocabularies[name].rows(known.ids)])
         for name, known in encoder.vocabularies.items()
     }
-    weights = earlier.state_dict()
+    tokens = torch.from_numpy(encoder.inputs.tokens_in(theirs.inputs))
+    of_tables, weights = {"categories": rows["category"], "tokens": tokens}, earlier.state_dict()
     for name, table in network.named_children():
-        if isinstance(table, Embedding) and name != "tokens":
+        if isinstance(table, Embedding):
             old = weights[f"{name}.weight"]
-            source = rows["category" if name == "categories" else "item"][: table.num_embeddings]
+            source = of_tables.get(name, rows["item"])[: table.num_embeddings]
             weights[f"{name}.weight"] = old[source * (source < len(old))]
     if isinstance(network, PurchaseNet):  # An item that is absent now keeps its rates.
         tables, absent = network.fold_rates.view(-1, *network.rates.shape), network.rates[:, 0] == 0

@@ -41,11 +41,11 @@ class PreparedSessions(Prepared):
         super().__init__(config, examples, split)
         self.dataset: SessionDataset = examples.data.sessions
         self.check, log = check_training(config, self.dataset, split), self.dataset.click_log
-        tables, self.earlier = examples.data.tables, examples.earlier
+        tables, train, self.earlier = examples.data.tables, split.rows("train"), examples.earlier
         if self.earlier:
-            self._inputs = inherit_inputs(self.earlier.encoder.inputs, log, tables)
+            self._inputs = inherit_inputs(self.earlier.encoder.inputs, log, train, tables)
         else:
-            self._inputs = choose_inputs(config, log, split.rows("train"), tables, self.check)
+            self._inputs = choose_inputs(config, log, train, tables, self.check)
 
     def candidates(self) -> dict[str, SessionConfig]:
         defaults = defaults_for(len(self.dataset))

@@ -6,11 +6,13 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from pandas.testing import assert_frame_equal
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.next_logs import wandering
 from pyg_gnn import any_run, next_item, nodes, sessions
+from pyg_gnn.data.clicks.graphs import build_graphs
 from pyg_gnn.data.clicks.item_graph import Edge, Item
 from pyg_gnn.datasets import demo_events
 from pyg_gnn.errors import InputError
@@ -56,6 +58,31 @@ def test_a_session_model_keeps_its_items_and_users_and_gains_new_ones(weeks, fir
     assert model.notes["sessions scored"] == first.metrics["split"]["test"]
     with pytest.raises(InputError, match="hidden is 16, but --from"):
         sessions.train(renamed, start_from=first.path, hidden=16)
+
+
+def test_a_session_model_gains_values_that_change_nothing_at_first(weeks, tmp_path):
+    items, users = (pd.read_csv(path) for path in demo_events(4000, items=200)[1:])
+    items["brand"] = np.array(["Acme", "Bolt"])[items.item_id % 2]
+    earlier = sessions.train(weeks[0], items=items, users=users, hidden=8, epochs=1, out=tmp_path)
+    week = weeks[1].replace({"tablet": "watch", "phone": "PHONE"})
+    week.loc[week.index[:5], "channel"] = "too rare"
+    week.loc[week.index[-500:], "channel"] = "held out"
+    newer = {"items": items[:50].assign(brand=["Core", "Acme"] * 25)}
+    newer["users"] = users[:500].replace({"gold": "platinum"})
+    model = sessions.load(sessions.train(week, **newer, start_from=tmp_path, lr=0, out="new").path)
+
+    def embedded(model, **tables):
+        log, scorer = model._read(week, **tables)
+        tokens = scorer.encoded(build_graphs(log))["tokens"]
+        return model.network.tokens(torch.from_numpy(tokens).long())
+
+    before, now = ({*m.encoder.inputs._token_values} for m in (earlier, model))
+    assert now - before == {
+        ("log", "device", "watch"),
+        ("item", "brand", "Core"),
+        ("user", "tier", "platinum"),
+    }
+    assert embedded(model).equal(embedded(earlier, **newer))
 
 
 def test_a_next_item_model_keeps_its_catalogue_and_its_counts(tmp_path):

@@ -4,7 +4,7 @@ Numbers become further columns of `features` and `context`. Text becomes `tokens
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -64,6 +64,17 @@ class Attributes:
             np.vstack([getattr(new, n)[:-1], getattr(self, n)]) for n in ("numbers", "tokens")
         )
         return Attributes(self.encoder, keys, *(array[np.append(rows, -1)] for array in joined))
+
+    def grown(self, sample: Columns, least: int) -> "Attributes":
+        """With tokens for the new values of `sample`. Its own rows mean what they meant."""
+        encoder = self.encoder.grown(sample, least)
+        renumbered = _token_numbers(self.encoder.token_values, encoder.token_values)
+        # A column of a few words gains slots with its words.
+        before, now = self.encoder.token_names, encoder.token_names
+        slots = [now.index(name) + slot - before.index(name) for slot, name in enumerate(before)]
+        tokens = np.zeros((len(self.tokens), len(now)), np.int32)
+        tokens[:, slots] = renumbered[self.tokens]
+        return replace(self, encoder=encoder, tokens=tokens)
 
     def rows(self, ids: pa.Array) -> np.ndarray:
         """[ids + 1] the last is for no id."""
@@ -136,6 +147,10 @@ class InputEncoder:
     @property
     def num_tokens(self) -> int:
         return sum(encoder.num_tokens for encoder in self._encoders.values())
+
+    def tokens_in(self, earlier: "InputEncoder") -> np.ndarray:
+        """[num_tokens + 1] the number that each token had in `earlier`. Zero if it is new."""
+        return _token_numbers(self._token_values, earlier._token_values)
 
     def lookups(self, log: ClickLog) -> InputLookups:
         """A click of a new name, or of none, is of the commonest kind."""
@@ -238,6 +253,10 @@ class InputEncoder:
             role: self.tables[role].encoder for role in ("item", "user") if role in self.tables
         }
 
+    @property
+    def _token_values(self) -> list[tuple[str, ...]]:
+        return [(role, *v) for role, own in self._encoders.items() for v in own.token_values]
+
     def _count_events(
         self, graphs: Graphs, kinds: np.ndarray
     ) -> tuple[list[np.ndarray], list[np.ndarray]]:
@@ -266,6 +285,12 @@ class InputEncoder:
 
 _ARRAYS = ("keys", "numbers", "tokens")
 _LOG1P = np.log1p(np.arange(256)).astype(np.float16)
+
+
+def _token_numbers(values: Sequence[Hashable], among: Sequence[Hashable]) -> np.ndarray:
+    """[values + 1] each one's place `among` the others. Both count from one; zero is unknown."""
+    number = {value: k for k, value in enumerate(among, 1)}
+    return np.array([0, *(number.get(value, 0) for value in values)])
 
 
 def _index(simple_names: list[str], name: str) -> int:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from pyg_gnn.data.features.columns import Columns, dense
 from pyg_gnn.data.features.encoder import FeatureEncoder
-from pyg_gnn.data.features.tokens import TokenVocabulary, canonical, idf, split_words
+from pyg_gnn.data.features.tokens import TokenVocabulary, canonical, split_words
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.table import quote_some
@@ -36,12 +36,15 @@ class CompactEncoder:
             [n for n, c in zip(sample.number_names or [], constant, strict=True) if c]
         )
         encoder = FeatureEncoder.fit(sample, np.arange(len(sample.ids)), stand_ins=())
-        highest_idf, vocabularies = idf(np.array(least - 0.5), len(sample.ids)), []
-        for vocabulary in encoder.vocabularies:
-            if kept := min(int((np.array(vocabulary.weights) <= highest_idf).sum()), MAX_TOKENS):
-                tokens, weights = vocabulary.tokens[:kept], vocabulary.weights[:kept]
-                vocabularies.append(replace(vocabulary, tokens=tokens, weights=weights))
+        common = (v.in_at_least(least, len(sample.ids)) for v in encoder.vocabularies)
+        vocabularies = [v.first(MAX_TOKENS) for v in common if v.tokens]
         return cls(replace(encoder, vocabularies=vocabularies, date_names=None))
+
+    def grown(self, sample: Columns, least: int) -> Self:
+        """With the new tokens of `sample` too, so those of later columns get other numbers."""
+        grown = self.features.grown(sample, np.arange(len(sample.ids)), least)
+        vocabularies = [v.first(MAX_TOKENS) for v in grown.vocabularies]
+        return type(self)(replace(grown, vocabularies=vocabularies))
 
     @cached_property
     def number_names(self) -> list[str]:
@@ -56,6 +59,11 @@ class CompactEncoder:
     @cached_property
     def num_tokens(self) -> int:
         return sum(len(vocabulary.tokens) for vocabulary in self.features.vocabularies)
+
+    @property
+    def token_values(self) -> list[tuple[str, str]]:
+        """The column and the value that each token stands for, from token one."""
+        return [(v.column, token) for v in self.features.vocabularies for token in v.tokens]
 
     def check(self, sample: Columns, optional: Collection[str]) -> DataCheck:
         """What in new rows is unlike training. The `optional` columns were mostly empty then."""

@@ -101,10 +101,10 @@ class FeatureEncoder:
             tails=tails,
         )
 
-    def grown(self, table: Columns, rows: NDArray[np.int64]) -> Self:
-        """With a feature for each new token of `rows` too."""
+    def grown(self, table: Columns, rows: NDArray[np.int64], least: int = 1) -> Self:
+        """With a feature too for each new token that at `least` so many of `rows` have."""
         table = table.spelled_as(self._used)
-        return replace(self, vocabularies=[known.grown(table, rows) for known in self.vocabularies])
+        return replace(self, vocabularies=[v.grown(table, rows, least) for v in self.vocabularies])
 
     def pack(self, name: str) -> Tensors:
         return pack_text(name, pa.array([json.dumps(asdict(self))]))

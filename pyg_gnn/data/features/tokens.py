@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 from unicodedata import category
 
 import numpy as np
@@ -50,9 +50,22 @@ class TokenVocabulary:
             self._check_unknown(present, found, place, check)
         return encoded
 
-    def grown(self, table: Columns, rows: NDArray[np.int64]) -> "TokenVocabulary":
-        """With the new tokens of `rows` at the end. A known one in another spelling is not new."""
-        found = _fit(table, rows, self.column, self.kind)
+    def in_at_least(self, least: int, total: int) -> Self:
+        """With the tokens that were in at `least` so many of the `total` rows of its fit."""
+        kept = int((np.array(self.weights) <= idf(np.array(least - 0.5), total)).sum())
+        return self.first(kept)
+
+    def first(self, count: int) -> Self:
+        return replace(self, tokens=self.tokens[:count], weights=self.weights[:count])
+
+    def grown(self, table: Columns, rows: NDArray[np.int64], least: int) -> Self:
+        """With the new tokens that at `least` so many of `rows` have, at the end.
+
+        A known one in another spelling is not new.
+        """
+        if self.column not in table.texts and self.kind not in _STAND_INS.values():
+            return self
+        found = _fit(table, rows, self.column, self.kind).in_at_least(least, len(rows))
         is_new = self._places(pa.array(found.tokens, pa.large_string())) < 0
         new = np.flatnonzero(is_new)[: MAX_TOKENS - len(self.tokens)]
         tokens, weights = [found.tokens[k] for k in new], [found.weights[k] for k in new]
