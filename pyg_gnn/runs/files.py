@@ -45,7 +45,7 @@ def load_run(path: str | Path, task: str, latest: int) -> Saved:
         raise InputError(f"{path} is unfinished. Run: pyg-gnn {task} train --resume --out {path}")
     weights, meta = load_tensors(file[MODEL], mapped=False)
     vocabularies, their_meta = load_tensors(file[VOCABULARIES], mapped=False)
-    metrics = _read_json(file[METRICS])
+    metrics = read_json(file[METRICS])
     if len({part.get("run_id") for part in (manifest, meta, their_meta)}) > 1:
         raise mixed_files(path)
     return Saved(
@@ -69,7 +69,7 @@ def own_files(path: Path | None) -> list[Path]:
 
 
 def is_finished(path: Path) -> bool:
-    return (path / MANIFEST).is_file() and bool(_read_json(path / MANIFEST).get("finished"))
+    return (path / MANIFEST).is_file() and bool(read_json(path / MANIFEST).get("finished"))
 
 
 def task_of(path: Path) -> str:
@@ -79,7 +79,7 @@ def task_of(path: Path) -> str:
 def _manifest(path: Path) -> dict[str, Any]:
     if not (path / MANIFEST).is_file():
         raise InputError(f"{path} is no run folder: it has no {MANIFEST}. Name the --out of train.")
-    return _read_json(path / MANIFEST)
+    return read_json(path / MANIFEST)
 
 
 def read_manifest(path: Path, task: str, latest: int) -> dict[str, Any]:
@@ -98,7 +98,7 @@ def read_manifest(path: Path, task: str, latest: int) -> dict[str, Any]:
     return manifest
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError) as error:

@@ -4,7 +4,7 @@ import json
 import logging
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,7 @@ from pyg_gnn.storage.atomic import atomic_write, refuse_existing
 from pyg_gnn.storage.tensors import checksum, save_tensors
 from pyg_gnn.training import ranks
 
-_CHECKPOINTS = "checkpoint-*.safetensors"
+_CHECKPOINTS, _LOCK = "checkpoint-*.safetensors", ".lock"
 _FROM_DATA_NOTE = "# These follow the data, and are chosen anew unless you change them above."
 _LEFTOVERS = (".*.partial-*", ".tmp" + "[0-9A-Za-z]" * 6)  # of our writer, and of safetensors'
 
@@ -163,11 +163,22 @@ class RunFolder:
         return next((place for place in places if (place / MANIFEST).exists()), None)
 
 
+def remove_run(path: Path) -> None:
+    """Delete the files that training wrote, and the folder unless it holds any others."""
+    with _locked(path):
+        for place in (path / NEXT, path):
+            _remove(place, _CHECKPOINTS, *FILES)
+    _remove(path, _LOCK)
+    for place in (path / NEXT, path):
+        with suppress(OSError):
+            place.rmdir()
+
+
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
     path.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(path / ".lock").acquire(timeout=0)
+        lock = FileLock(path / _LOCK).acquire(timeout=0)
     except Timeout:
         raise InputError(f"Another process is training in {path}.") from None
     with lock:

@@ -138,6 +138,19 @@ def test_seeds_are_summed_up(case, tmp_path):
     )
 
 
+def test_fewer_seeds_replace_more_and_spare_what_is_not_theirs(tables, tmp_path, caplog):
+    rows = tables["nodes"].assign(label=(tables["nodes"].f0 > 0).astype(int))
+    options, out = {"rows": rows, "epochs": 1}, tmp_path / "runs"
+    runs.repeat(toy_task.TASK, 4, out=out, **options)
+    (out / "seed-3" / "notes.txt").write_text("mine")
+    runs.train(toy_task.TASK, out=out / "seed-9", seed=9, **options)
+    runs.repeat(toy_task.TASK, 2, out=out, overwrite=True, **options)
+    assert sorted(p.parent.name for p in out.glob("*/run.json")) == ["seed-0", "seed-1", "seed-9"]
+    assert not (out / "seed-2").exists()
+    assert [path.name for path in (out / "seed-3").iterdir()] == ["notes.txt"]
+    assert "also holds seed-3, seed-9" in caplog.text
+
+
 def test_a_split_column_decides_and_is_no_input(case):
     case = case.with_split("Train", "val", "train", "TEST")
     model = case.train()
