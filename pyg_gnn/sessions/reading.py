@@ -39,7 +39,8 @@ def read_sessions(
     if data is not None:
         clicks, buys = files_named(data)
     if data == "demo-events" and config.reads_all:
-        items, users = demo_events()[1:]
+        items = demo_events()[1] if items is None else items
+        users = demo_events()[2] if users is None else users
     if clicks is None:
         raise InputError("--buys needs --clicks: the table of what the sessions looked at.")
     names = {"live", "min_clicks", "sample", "seed"}
@@ -62,8 +63,11 @@ def read_sessions(
     }
     if sources and not config.reads_all:
         raise InputError("items and users need inputs=all, and the default model.")
+    known = earlier.encoder.inputs.tables if earlier else {}
+    trained = {role: table.encoder.features.columns for role, table in known.items()}
     tables = {
-        role: read_attributes(table, role, config.read, check) for role, table in sources.items()
+        role: read_attributes(table, role, config.read, check, trained.get(role))
+        for role, table in sources.items()
     }
     return replace(
         examples,

@@ -67,9 +67,10 @@ def test_a_session_model_gains_values_that_change_nothing_at_first(weeks, tmp_pa
     week = weeks[1].replace({"tablet": "watch", "phone": "PHONE"})
     week.loc[week.index[:5], "channel"] = "too rare"
     week.loc[week.index[-500:], "channel"] = "held out"
-    newer = {"items": items[:50].assign(brand=["Core", "Acme"] * 25)}
+    newer = {"items": items[:50].assign(brand=["77", "78"] * 25)}
     newer["users"] = users[:500].replace({"gold": "platinum"})
-    model = sessions.load(sessions.train(week, **newer, start_from=tmp_path, lr=0, out="new").path)
+    sessions.train(week, **newer, start_from=tmp_path, lr=0, out=tmp_path, overwrite=True)
+    model = sessions.load(tmp_path)
 
     def embedded(model, **tables):
         log, scorer = model._read(week, **tables)
@@ -79,10 +80,20 @@ def test_a_session_model_gains_values_that_change_nothing_at_first(weeks, tmp_pa
     before, now = ({*m.encoder.inputs._token_values} for m in (earlier, model))
     assert now - before == {
         ("log", "device", "watch"),
-        ("item", "brand", "Core"),
+        ("item", "brand", "77"),
+        ("item", "brand", "78"),
         ("user", "tier", "platinum"),
     }
     assert embedded(model).equal(embedded(earlier, **newer))
+
+
+def test_a_table_that_is_given_replaces_that_of_the_generated_shop(monkeypatch):
+    files = demo_events(4000, items=200)
+    for module in ("sessions.reading", "datasets.named_logs"):
+        monkeypatch.setattr(f"pyg_gnn.{module}.demo_events", lambda: files)
+    items = [{"item_id": 1, "colour": "red"}]
+    shop = sessions.TASK.read(sessions.SessionConfig(), "demo-events", None, None, items, None).data
+    assert [[*table.texts] for table in shop.tables.values()] == [["colour"], ["tier"]]
 
 
 def test_a_next_item_model_keeps_its_catalogue_and_its_counts(tmp_path):
