@@ -9,17 +9,15 @@ import torch
 from torch import Tensor
 
 from pyg_gnn.data.clicks.encoder import IdVocabulary
-from pyg_gnn.data.clicks.input_encoder import Attributes
+from pyg_gnn.data.clicks.input_encoder import Attributes, kinds_of, none_listed
 from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.clicks.sequences import Sequences, dwell_levels
 from pyg_gnn.data.features.columns import Columns
 from pyg_gnn.data.features.compact import CompactEncoder
 from pyg_gnn.data_check import DataCheck
-from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import positions
-from pyg_gnn.io.table import quote
 from pyg_gnn.io.times import MINUTE_MS, time_step
-from pyg_gnn.next_item.reading import are_views, kinds_of
+from pyg_gnn.next_item.reading import are_views
 
 _LEAST_ITEMS = 3  # An attribute's value says something if so many share it.
 
@@ -92,9 +90,13 @@ class ItemAttributes(NamedTuple):
     def of(cls, ids: pa.Array, train: ClickLog, table: Columns | None, check: DataCheck) -> Self:
         """Those of the catalogue's `ids`: from the `table`, and the categories in the log."""
         numbers, tokens = [np.zeros((len(ids), 0), "f2")], [np.zeros((len(ids), 0), "i4")]
-        count = 0
+        count = 0  # of the tokens so far
+        if table is not None:
+            _check_listed(ids, table, check)
         for columns in filter(None, (table, _categories(train))):
-            encoder = CompactEncoder.fit(_of_catalogue(columns, ids, table, check), _LEAST_ITEMS)
+            encoder = CompactEncoder.fit(
+                columns.take(positions(columns.ids, ids) >= 0), _LEAST_ITEMS
+            )
             notes = encoder.features.check(columns).notes
             check.notes |= {f"items: {what}": number for what, number in notes.items()}
             found = Attributes.of(encoder, columns)
@@ -105,17 +107,11 @@ class ItemAttributes(NamedTuple):
         return cls(torch.from_numpy(np.hstack(numbers)), torch.from_numpy(np.hstack(tokens)), count)
 
 
-def _of_catalogue(columns: Columns, ids: pa.Array, table: object, check: DataCheck) -> Columns:
-    rows = np.flatnonzero(positions(columns.ids, ids) >= 0)
-    if columns is table:
-        if not len(rows):
-            raise InputError(
-                f"No item of the log is in --items, which has ids such as {quote(columns.ids[0])}; "
-                f"the log has such as {quote(ids[0])}. Spell them alike."
-            )
-        lacking = len(ids) - len(rows)
-        check.count("items without attributes", lacking, of=len(ids) * (5 * lacking > len(ids)))
-    return columns.take(rows)
+def _check_listed(ids: pa.Array, table: Columns, check: DataCheck) -> None:
+    lacking = int((positions(ids, table.ids) < 0).sum())
+    if lacking == len(ids):
+        raise none_listed("item", table, ids)
+    check.count("items without attributes", lacking, of=len(ids) * (5 * lacking > len(ids)))
 
 
 def _categories(log: ClickLog) -> Columns | None:

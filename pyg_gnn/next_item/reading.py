@@ -8,6 +8,7 @@ import numpy as np
 from pyg_gnn.data.clicks.attributes import read_attributes
 from pyg_gnn.data.clicks.columns import CLICK, event_meaning
 from pyg_gnn.data.clicks.demo_events import demo_events
+from pyg_gnn.data.clicks.input_encoder import kinds_of
 from pyg_gnn.data.clicks.inputs import Inputs
 from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.clicks.reading import as_in_training, read_events
@@ -18,7 +19,6 @@ from pyg_gnn.data.splits import TRAIN
 from pyg_gnn.datasets.named_logs import files_named
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.options import ReadOptions
-from pyg_gnn.io.roles import simplify
 from pyg_gnn.io.table import quote_some
 from pyg_gnn.next_item.config import NextItemConfig
 from pyg_gnn.storage.cache import fingerprint
@@ -82,11 +82,6 @@ def examples_of(log: ClickLog, views: list[str]) -> Examples:
     log.check.notes |= {"sessions": int(counts.sum()), "next items": int(targets.sum())}
     log.check.count("sessions without a next item left out", (~counts).sum())
     return log.examples(counts.astype(np.int8) - 1, ["session"])
-
-
-def kinds_of(log: ClickLog) -> list[str]:
-    """For each code of the field `event`."""
-    return [simplify(name) or name for name in log.ids["event"].to_pylist()]
 
 
 def are_views(log: ClickLog, views: list[str]) -> np.ndarray:

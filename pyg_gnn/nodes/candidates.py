@@ -6,7 +6,7 @@ a run gives the same model on any machine.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -263,8 +263,7 @@ class Search:
         layers = 0 if config.model == "linear" else config.layers
         rows = nodes
         if config.batching == "sampled":
-            usual = [min(count % 2**31, edges / nodes) for count in config.fanout[:layers]]
-            rows = edges = config.batch_size * math.prod(1 + count for count in usual)
+            rows = edges = batch_reach(config.batch_size, config.fanout[:layers], edges / nodes)
             rows = min(rows, nodes)
             nodes, layers = rows / 3, min(layers, 1)  # The first layer does nearly all the work.
         seconds = 1e-3 + rows * per_row + 0.15e-9 * edges * config.hidden * layers
@@ -287,6 +286,11 @@ def direction_helps(trials: list[Trial]) -> bool:
         for way in (False, True)
     )
     return with_it > without + _BEHIND / 2
+
+
+def batch_reach(batch_size: int, fanout: Sequence[int], degree: float) -> float:
+    """The nodes of a sampled batch, if each has that `degree`. A fanout of -1 takes them all."""
+    return batch_size * math.prod(1 + (degree if n < 0 else min(n, degree)) for n in fanout)
 
 
 def _epochs_for(steps: int, examples: int, batch_size: Any) -> int:

@@ -1,6 +1,5 @@
 """A split graph as the batches that a network learns from, and the model that comes of it."""
 
-import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -22,7 +21,7 @@ from pyg_gnn.loaders.inference import ExactLoader, infer
 from pyg_gnn.models import DeepNetwork, GraphSAGE
 from pyg_gnn.nn.ensemble import Ensemble
 from pyg_gnn.nodes import weekly
-from pyg_gnn.nodes.candidates import Search, Sizes, direction_helps
+from pyg_gnn.nodes.candidates import Search, Sizes, batch_reach, direction_helps
 from pyg_gnn.nodes.config import NodeConfig
 from pyg_gnn.nodes.known_labels import showing
 from pyg_gnn.nodes.model import NodeClassifier
@@ -278,8 +277,7 @@ def training_loader(config: NodeConfig, train: Stage) -> Loader:
     graph, fanout = train.graph, () if config.model == "linear" else config.fanout
     # The whole table serves if the first layer only sums from it, or if a batch reaches most of it.
     sums = isinstance(graph.x, torch.Tensor) and config.aggregator not in ("max", "lstm")
-    usual_degree = len(graph.adjacency.col) / len(graph.y)
-    reach = config.batch_size * math.prod(1 + min(n % 2**31, usual_degree) for n in fanout)
+    reach = batch_reach(config.batch_size, fanout, len(graph.adjacency.col) / len(graph.y))
     gather = not ((sums and not config.input_dropout) or reach >= len(graph.y))
     if not config.unsupervised:
         deep = config.model == "deep"

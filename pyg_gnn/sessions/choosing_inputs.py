@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyg_gnn.data.clicks.input_encoder import Attributes, InputEncoder
+from pyg_gnn.data.clicks.input_encoder import Attributes, InputEncoder, kinds_of, none_listed
 from pyg_gnn.data.clicks.inputs import as_codes, give_away
 from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.features.columns import Columns, dense
@@ -14,7 +14,7 @@ from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import NO_IDS, positions
 from pyg_gnn.io.roles import simplify
-from pyg_gnn.io.table import quote, quote_some, thinned
+from pyg_gnn.io.table import quote_some, thinned
 from pyg_gnn.sessions.config import SessionConfig
 from pyg_gnn.sessions.leaks import TELLS_OUTCOME, leaking_columns, tells_outcome
 
@@ -88,8 +88,8 @@ def _kinds(log: ClickLog, train: np.ndarray, check: DataCheck) -> list[str]:
     chosen[train] = True
     counts: Counter[str] = Counter()
     found = np.bincount(log.fields["event"][chosen.repeat(np.diff(log.click_ptr))])
-    for name, count in zip(names, found, strict=False):
-        counts[simplify(name) or name] += count
+    for name, count in zip(kinds_of(log), found, strict=False):
+        counts[name] += count
     sample = log.take(thinned(train, SAMPLE_SESSIONS))
     bought, telling = sample.fields["bought"], []
     for kind, name in enumerate(names):
@@ -130,13 +130,9 @@ def _check_rows(
 ) -> None:
     if role not in log.fields:
         raise InputError("--users needs the user of each event. Name that with --column user=NAME.")
-    ids, codes = log.ids.get(role, NO_IDS), log.fields[role]
     if not (rows >= 0).any():
-        raise InputError(
-            f"No {role} of the log is in --{role}s, which has ids such as {quote(table.ids[0])}; "
-            f"the log has such as {quote(ids[-1]) if len(ids) else 'none'}. Spell them alike."
-        )
-    named = codes >= int(role == "item" and log.has_itemless_events)
+        raise none_listed(role, table, log.ids.get(role, NO_IDS))
+    named = log.fields[role] >= int(role == "item" and log.has_itemless_events)
     if (share := (rows[named] < 0).mean()) > 0.2:
         check.attention.append(f"--{role}s lacks the {role} of {share:.0%} of the training rows.")
 

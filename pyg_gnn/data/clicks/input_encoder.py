@@ -154,8 +154,7 @@ class InputEncoder:
 
     def lookups(self, log: ClickLog) -> InputLookups:
         """A click of a new name, or of none, is of the commonest kind."""
-        found = [simplify(name) or name for name in log.ids.get("event", NO_IDS).to_pylist()]
-        place = [self.events.index(name) if name in self.events else 0 for name in found]
+        place = [self.events.index(name) if name in self.events else 0 for name in kinds_of(log)]
         kinds = np.eye(len(self._counted) + 1, len(self._counted), dtype=np.float32)[
             [*place, -1] if self._counted else [0]
         ]
@@ -281,6 +280,19 @@ class InputEncoder:
             parts += [np.where(part > 0, part + first, 0) if first else part for part in own]
             first += encoder.num_tokens
         return np.hstack(parts, dtype=np.int16 if first < 2**15 else np.int32)
+
+
+def kinds_of(log: ClickLog) -> list[str]:
+    """The kind of event, as a model spells it, for each code of the field `event`."""
+    return [simplify(name) or name for name in log.ids.get("event", NO_IDS).to_pylist()]
+
+
+def none_listed(role: str, table: Columns, ids: pa.Array) -> InputError:
+    """For a `table` of items or users that has none of a log's `ids`."""
+    return InputError(
+        f"No {role} of the log is in --{role}s, which has ids such as {quote(table.ids[0])}; "
+        f"the log has such as {quote(ids[-1]) if len(ids) else 'none'}. Spell them alike."
+    )
 
 
 _ARRAYS = ("keys", "numbers", "tokens")
