@@ -47,20 +47,12 @@ def compare(*runs: str | Path) -> pd.DataFrame:
         times = np.bincount(rng.integers(size, size=drawn), minlength=size)
         rows = np.arange(len(example)).repeat(times[example])
         samples.append([m.compared(t.take(rows))[1] for m, t in zip(models, tables, strict=True)])
-    differences, difference = (
-        np.subtract(samples, np.array(samples)[:, :1]),
-        np.subtract(values, values[0]),
-    )
+    difference = np.subtract(values, values[0])
+    resampled = np.subtract(samples, np.array(samples)[:, :1])  # [resamples, runs]
+    spread = np.nanquantile(resampled, [0.025, 0.975], axis=0) - difference
     # A smaller draw varies more, by the root of its share.
-    spread = (np.nanquantile(differences, [0.025, 0.975], axis=0) - difference) * np.sqrt(
-        drawn / size
-    )
-    columns = {
-        "value": values,
-        "difference": difference,
-        "low": difference + spread[0],
-        "high": difference + spread[1],
-    }
+    low, high = difference + spread * np.sqrt(drawn / size)
+    columns = {"value": values, "difference": difference, "low": low, "high": high}
     found = pd.DataFrame({"run": [*map(str, runs)], **columns})
     found.attrs = {
         "metric": names[0],

@@ -44,11 +44,8 @@ def train(task: str, options: dict[str, Any], next_command: Callable[[Any, Path]
             _say_summary(load_task(task).repeat(seeds, out=out, **options), out)
             return
         model = load_task(task).train(out=out, **options)
-    metrics = {
-        "candidates": {},
-        "refit": False,
-        "train": {},
-    } | model.metrics  # An old run may lack them.
+    # An old run may lack these.
+    metrics = {"candidates": {}, "refit": False, "train": {}} | model.metrics
     say_metrics(metrics["candidates"], "Candidates, on validation")
     if rows := metrics.get("search"):
         best = max(rows, key=lambda row: -math.inf if row["quality"] is None else row["quality"])

@@ -16,6 +16,7 @@ def baseline_lists(
     """[P, TOP] by name."""
     clicks, prefixes = clicks.only(clicks.item >= 0, prefixes)
     source = np.arange(len(graph.known)).repeat(np.diff(graph.rowptr))
+    # By source, and within one by falling count: the term that is taken off lies in (0, 0.5).
     by_count = np.argsort(
         source - 1 / (2 + 1 / graph.weights[:, Edge.AFTER].clip(1e-6).astype(float))
     )

@@ -22,10 +22,8 @@ def effects(ranker: Ranker, session: Sequences, item: int) -> tuple[float, np.nd
     tried = read[-RECALLED:]
     variants = [read, *(read[read != click] for click in tried)]
     ptr = join_ranges(np.zeros(len(variants), np.int64), np.array([*map(len, variants)]))[1]
-    clicks, only = (
-        session.take_clicks(np.concatenate(variants), ptr),
-        np.zeros_like(ranker.graph.known),
-    )
+    clicks = session.take_clicks(np.concatenate(variants), ptr)
+    only = np.zeros_like(ranker.graph.known)
     only[item] = True
     scores = ranker.lists(clicks, clicks.whole(), 1, allowed=only).scores[:, 0]
     found = np.zeros(len(session.item), np.float32)

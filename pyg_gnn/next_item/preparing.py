@@ -34,7 +34,7 @@ from pyg_gnn.training import TrainConfig, fit, ranks
 from pyg_gnn.training.seeding import seeded
 
 _LATE_SHARE, _LATE_CLICKS, _MOST_LATE_SHARE = 0.07, 5000, 0.3  # A small log sets aside more.
-_FEWEST_LESSONS, _MOST_LESSONS = 100, 60_000  # the prefixes that the reranker learns from
+_FEWEST_SHORTLISTS, _MOST_SHORTLISTS = 100, 60_000  # that the reranker learns from
 _WATCHED_CLICKS = 5000  # of validation, after each epoch
 
 
@@ -60,8 +60,8 @@ class PreparedSequences(Prepared):
         self.check.notes["items in the training sessions"] = self.encoder.num_items
         clicks = len(self.train.item)
         late = min(max(_LATE_SHARE * clicks, _LATE_CLICKS), _MOST_LATE_SHARE * clicks)
-        self.early = len(self.train)  # sessions
-        if late >= 2 * _FEWEST_LESSONS:
+        self.early = len(self.train)  # the sessions before those that are set aside
+        if late >= 2 * _FEWEST_SHORTLISTS:
             self.early = int(self.train.ptr.searchsorted(clicks - late))
 
     def candidates(self) -> dict[str, NextItemConfig]:
@@ -118,19 +118,20 @@ class PreparedSequences(Prepared):
 
     def _fit_reranker(self, network: Recommender, config: NextItemConfig) -> None:
         late = self.train.take(np.arange(self.early, len(self.train)))
-        most = min(max(4 * 10**9 // self.encoder.num_items, 10_000), _MOST_LESSONS)
+        # Each shortlist costs a score for every item, so a large catalogue gets fewer.
+        most = min(max(4 * 10**9 // self.encoder.num_items, 10_000), _MOST_SHORTLISTS)
         targets = np.flatnonzero(late.is_target)
         targets = np.sort(own_generator(config.seed, "lessons").permutation(targets)[:most])
-        lessons = Ranker(network, self._graph(self.early)).lessons(late, targets)
-        if (count := len(lessons.place)) < _FEWEST_LESSONS:
+        shortlists = Ranker(network, self._graph(self.early)).shortlists(late, targets)
+        if (count := len(shortlists.place)) < _FEWEST_SHORTLISTS:
             return
         sample = thinned(torch.arange(count), 2000)
         network.reranker.standardise(
-            lessons.features[sample][lessons.log_chance[sample, :-1].isfinite()]
+            shortlists.features[sample][shortlists.log_chance[sample, :-1].isfinite()]
         )
         shared = config.model_dump(include={"seed", "device", "deterministic", "max_steps"})
         how = TrainConfig(**shared, epochs=3, lr=0.01, schedule="cosine")
-        loader = RowLoader(lessons, min(max(count // 100, 16), 128))
+        loader = RowLoader(shortlists, min(max(count // 100, 16), 128))
         fit(network.reranker, loader, objective=RerankObjective(), config=how)
 
     def _learn_late_sessions(self, network: Recommender, config: Any) -> None:

@@ -76,10 +76,10 @@ class Ranker:
             found.items[rows] = best.where(scores > 0, -1).cpu().numpy()
             found.scores[rows] = scores.cpu().numpy()
 
-        if len(strangers := np.flatnonzero(prefixes.stop == prefixes.start)):
+        if len(clickless := np.flatnonzero(prefixes.stop == prefixes.start)):
             counts = torch.from_numpy(self.graph.counts)[None]
             popular = counts[..., Item.CLICKS_LATELY] + 1e-4 * counts[..., Item.CLICKS]
-            keep(strangers, popular.to(device), popular.sum().to(device))
+            keep(clickless, popular.to(device), popular.sum().to(device))
         for chunk in self._chunks(clicks, prefixes):
             corrected = chunk.of_listed * self.network.reranker(chunk.features).exp()
             total = _unlisted(chunk) + corrected.sum(1, keepdim=True)
@@ -93,7 +93,7 @@ class Ranker:
         return found
 
     @torch.no_grad()
-    def lessons(self, clicks: Sequences, targets: np.ndarray) -> Shortlists:
+    def shortlists(self, clicks: Sequences, targets: np.ndarray) -> Shortlists:
         """What the reranker learns from: the shortlist before each of the clicks `targets`."""
         targets = targets[self.graph.known[clicks.item[targets]]]
         wanted = torch.from_numpy(clicks.item[targets]).to(self._vectors.device)

@@ -1,8 +1,8 @@
 """From the settings that were given to the models that are worth trying, each fully specified.
 
 Every kind of model first gets a short trial, and what is left of the time budget goes to those
-that lead. Time is estimated from sizes and never read from a clock, so
-a run gives the same model on any machine.
+that lead. Time is estimated from sizes and never read from a clock, so a run gives the same model
+on any machine.
 """
 
 import math
@@ -44,7 +44,7 @@ class Sizes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Search:
+class CandidatePlan:
     """The kinds of model fail on different graphs.
 
     "linear" ignores the edges; "sage" keeps a node apart from its neighbours, who may be unlike

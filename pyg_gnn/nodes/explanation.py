@@ -99,11 +99,8 @@ class Effects(NamedTuple):
 
 def attribute(network: Module, graph: GraphTensors, node: int, evidence: Evidence) -> Effects:
     """Of an ensemble, the mean effects of its members."""
-    members, sampled, by_feature = (
-        members_of(network, graph.labels),
-        0,
-        torch.zeros(graph.x.shape[1]),
-    )
+    members, sampled = members_of(network, graph.labels), 0
+    by_feature = torch.zeros(graph.x.shape[1])
     by_node, hops = torch.zeros(len(graph.y)), torch.full((len(graph.y),), 2**31)
     for member in members:
         around = surroundings(graph, node, member.hops, edge_budget(member, graph))

@@ -196,10 +196,8 @@ class NodeClassifier(TrainedModel):
                     f"knows {quote_some(self.classes)}. Spell them alike, or check --column "
                     "label=NAME."
                 )
-            unknown, total = (
-                int((tensors.y >= len(self.classes)).sum()),
-                int((tensors.y >= 0).sum()),
-            )
+            unknown = int((tensors.y >= len(self.classes)).sum())
+            total = int((tensors.y >= 0).sum())
             label = "nodes of a class that the model does not know"
             check.count(label, unknown, of=total, meaning="They all count as wrong.")
         return replace(graph.examples(), data=(graph, tensors), check=check)
@@ -231,10 +229,8 @@ class NodeClassifier(TrainedModel):
 
     def keep_decisions(self, earlier: Self) -> None:
         if isinstance(self.network, Ensemble) and isinstance(earlier.network, Ensemble):
-            self.network.team, self.network.fallback = (
-                earlier.network.team,
-                earlier.network.fallback,
-            )
+            self.network.team = earlier.network.team
+            self.network.fallback = earlier.network.fallback
         offsets = dict(zip(earlier.target.names, earlier.target.offsets, strict=False))
         if offsets:  # A class that only now has training nodes is the rarest.
             kept = [offsets.get(name, max(offsets.values())) for name in self.target.names]

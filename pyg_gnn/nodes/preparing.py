@@ -21,7 +21,7 @@ from pyg_gnn.loaders.inference import ExactLoader, infer
 from pyg_gnn.models import DeepNetwork, GraphSAGE
 from pyg_gnn.nn.ensemble import Ensemble
 from pyg_gnn.nodes import weekly
-from pyg_gnn.nodes.candidates import Search, Sizes, batch_reach, direction_helps
+from pyg_gnn.nodes.candidates import CandidatePlan, Sizes, batch_reach, direction_helps
 from pyg_gnn.nodes.config import NodeConfig
 from pyg_gnn.nodes.known_labels import showing
 from pyg_gnn.nodes.model import NodeClassifier
@@ -81,10 +81,10 @@ class PreparedNodes(Prepared):
 
     def candidates(self) -> dict[str, NodeConfig]:
         earlier = self.examples.earlier
-        return weekly.candidates_after(earlier, self.config) if earlier else self._search.first()
+        return weekly.candidates_after(earlier, self.config) if earlier else self._plan.first()
 
     def further_candidates(self, trials: dict[str, Trial]) -> dict[str, NodeConfig]:
-        return {} if self.examples.earlier else self._search.further(trials)
+        return {} if self.examples.earlier else self._plan.further(trials)
 
     def search_space(self, config: Any) -> dict[str, Any]:
         decay = config.weight_decay
@@ -119,7 +119,7 @@ class PreparedNodes(Prepared):
         rivals = [trial for trial in ranked if bool(trial.config.direction) == direction]
         if len(rivals) < 2:
             return rivals
-        team = rivals[:1] if self._search.is_large else self._best_team(rivals[:MAX_MEMBERS])
+        team = rivals[:1] if self._plan.is_large else self._best_team(rivals[:MAX_MEMBERS])
         chosen, fallback = team, None
         if any(trial.network.takes_labels for trial in team):
             alone = max(rivals, key=self._quality_without_labels)
@@ -174,11 +174,11 @@ class PreparedNodes(Prepared):
         return Findings(title, lead, charts, {f"{part}, {name}": baseline})
 
     @cached_property
-    def _search(self) -> Search:
+    def _plan(self) -> CandidatePlan:
         config, sizes = self.config, self.split.sizes
         graph = self._encoding(config).stages["train"].graph
         has_direction = config.uses_structure and not config.directed and self.graph.has_direction
-        return Search(
+        return CandidatePlan(
             config, Sizes.of(graph), max(1, sizes["train"]), sizes["validation"], has_direction
         )
 
@@ -239,7 +239,7 @@ class PreparedNodes(Prepared):
 
     def _watched(self, validation: Stage) -> torch.Tensor:
         """In a large graph, a sample of the validation nodes. A rare class needs a larger one."""
-        if not self._search.is_large:
+        if not self._plan.is_large:
             return validation.nodes
         rarest = min(self.target.means) if self.target.has_rare_class else 1
         return thinned(validation.nodes, max(_WATCHED_NODES, int(_WATCHED_RARE / rarest)))

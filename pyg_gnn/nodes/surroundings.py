@@ -31,11 +31,7 @@ def _grow(
     graph: GraphTensors, node: int, reach: int, room: int, *, sample: bool
 ) -> Surroundings | None:
     rowptr, generator = graph.adjacency.rowptr.numpy(), np.random.default_rng(0)
-    nodes, hops, node_weight = (
-        torch.tensor([node]),
-        torch.zeros(1, dtype=torch.int64),
-        torch.ones(1),
-    )
+    nodes, hops, node_weight = torch.tensor([node]), torch.tensor([0]), torch.ones(1)
     edges, weights = [nodes.new_zeros(2, 0)], [torch.zeros(0)]
     for hop in range(1, reach + 1):
         frontier = (hops == hop - 1).nonzero()[:, 0]

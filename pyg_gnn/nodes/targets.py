@@ -248,10 +248,8 @@ class LabelSetTarget(NodeTarget):
         cells, counts = np.unique(graph.labels[parts == TRAIN], return_counts=True)
         sets = [graph.classes[cell] for cell in cells]
         names = sorted({label for own in sets for label in labels_in(own)})
-        check = check_label_sets(graph, names)
-        return cls(
-            names=names, means=(counts @ label_sets(sets, names) / counts.sum()).tolist()
-        ), check
+        shares = counts @ label_sets(sets, names) / counts.sum()
+        return cls(names=names, means=shares.tolist()), check_label_sets(graph, names)
 
     def y(self, graph: NodeGraph, read: ReadOptions) -> Tensor:
         none = np.full((1, len(self.names)), np.nan, np.float32)
@@ -283,13 +281,9 @@ class LabelSetTarget(NodeTarget):
         return found | ranking_scores(y, answers["chances"].numpy())
 
     def quality(self, metrics: Metrics) -> float:
-        without_model = _entropy([*self.means, *(1 - share for share in self.means)]) / len(
-            self.means
-        )
-        return (
-            np.nan_to_num(metrics["average_precision"])
-            - _LOSS_WEIGHT * metrics["log_loss"] / without_model
-        )
+        without_model = _entropy([*self.means, *(1 - p for p in self.means)]) / len(self.means)
+        loss = _LOSS_WEIGHT * metrics["log_loss"] / without_model
+        return np.nan_to_num(metrics["average_precision"]) - loss
 
     def baseline(self) -> tuple[str, Tensor]:
         return "the commonest labels", torch.tensor(self.means).logit(1e-6)

@@ -54,13 +54,10 @@ def carry_over(
     networks: Any = getattr(earlier.network, "members", [earlier.network])
     weights, own = networks[-max(likeness)[1]].state_dict(), network.state_dict()
     with torch.device("meta"):  # One more class shows which weights have a row for each.
-        wider = build_network(
-            config, encoder, replace(target, names=[*target.names, ""])
-        ).state_dict()
-    features, classes = (
-        (earlier.encoder.feature_names, encoder.feature_names),
-        (earlier.target.names, target.names),
-    )
+        one_more = replace(target, names=[*target.names, ""])
+        wider = build_network(config, encoder, one_more).state_dict()
+    features = earlier.encoder.feature_names, encoder.feature_names
+    classes = earlier.target.names, target.names
     for name in weights.keys() & own.keys():
         old, gained = weights[name], len(features[1]) - len(features[0])
         if old.dim() == 2 and gained and (more := own[name].shape[1] - old.shape[1]):

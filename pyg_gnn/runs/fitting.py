@@ -63,9 +63,8 @@ def choose(
     """The model; and for its metrics, the `candidates` and the `search` that led to it."""
     stage, split, examples = prepared, prepared.split, prepared.examples
     searching = prepared.config.trials > 1
-    if (len(candidates) > 1 or searching) and not split.sizes[
-        "validation"
-    ]:  # Some training stands in.
+    if (len(candidates) > 1 or searching) and not split.sizes["validation"]:
+        # Some training examples stand in for validation.
         rows = shuffled(examples, split.rows("train"), prepared.config.seed)
         borrowed = split.validating_on(rows[: len(rows) // BORROWED_ONE_IN])
         stage = type(prepared)(prepared.config, examples, borrowed)

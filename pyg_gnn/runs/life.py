@@ -22,7 +22,7 @@ from pyg_gnn.runs.folder import RunFolder
 from pyg_gnn.runs.model import Scores, TrainedModel
 from pyg_gnn.runs.search import import_optuna
 from pyg_gnn.runs.seen import Seen
-from pyg_gnn.runs.settings import choose_inputs, merge, resolved_settings
+from pyg_gnn.runs.settings import locate_data, merge, resolved_settings
 from pyg_gnn.runs.task import Findings, Prepared, Task
 from pyg_gnn.storage.tensors import checksum
 from pyg_gnn.training import ranks
@@ -55,7 +55,7 @@ def train(
     given = merge(
         settings or {}, {k: v for k, v in more.items() if v is not None or k not in task.inputs}
     )
-    chosen, in_memory = choose_inputs(task, folder.settings(config), given)
+    chosen, in_memory = locate_data(task, folder.settings(config), given)
     asked, earlier = _settings(task, merge(task.settings_of(in_memory), chosen))
     device = ranks.pick_device(asked.device)
     read = partial(task.read_after, earlier) if earlier and task.read_after else task.read
@@ -146,9 +146,8 @@ def _fit_and_save(
 
     if best.config.refit and held_out:
         split = split.training_on_all()
-        model = fit_again(
-            task.prepare(prepared.config, examples, split), chosen, folder, "refit"
-        ).model
+        on_all = task.prepare(prepared.config, examples, split)
+        model = fit_again(on_all, chosen, folder, "refit").model
     model.seen, model.profile = Seen.of(examples, split.parts), profile_of(examples.measures())
     if examples.earlier and examples.earlier.seen:
         model.seen = model.seen.joined(examples.earlier.seen)

@@ -37,9 +37,8 @@ class Scores(NamedTuple):
 class TrainedModel(Checking, ABC):
     """What `train` and `load` return. Each method takes its data as the task's `train` does."""
 
-    row_keys: ClassVar[tuple[str, ...]] = (
-        "id",
-    )  # name a row of `predictions`; the first, its example
+    # The columns that name a row of `predictions`. The first names its example.
+    row_keys: ClassVar[tuple[str, ...]] = ("id",)
 
     config: Any  # of the chosen candidate, with nothing left open
     network: Any

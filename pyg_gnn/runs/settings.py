@@ -66,7 +66,7 @@ def as_asked(settings: Settings) -> Settings:
     return {k: v for k, v in settings.items() if k != FROM_DATA and (k, v) not in filled.items()}
 
 
-def choose_inputs(task: Task, base: Settings, given: Settings) -> tuple[Settings, dict[str, Any]]:
+def locate_data(task: Task, base: Settings, given: Settings) -> tuple[Settings, dict[str, Any]]:
     """`base` and `given` merged, with absolute paths; and the inputs that are objects in memory.
 
     Data that the caller names replaces all that `base` names.

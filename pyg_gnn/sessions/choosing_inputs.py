@@ -32,10 +32,8 @@ def choose_inputs(
 ) -> InputEncoder:
     if not config.reads_all:
         return InputEncoder()
-    log, trusted = (
-        whole.take(thinned(train, SAMPLE_SESSIONS)),
-        set(map(simplify, config.read.trusted_columns)),
-    )
+    log = whole.take(thinned(train, SAMPLE_SESSIONS))
+    trusted = set(map(simplify, config.read.trusted_columns))
 
     def fitted(role: str, sample: Columns, leaks: dict[str, str]) -> CompactEncoder | None:
         leaks = {name: why for name, why in leaks.items() if simplify(name) not in trusted}
@@ -49,11 +47,8 @@ def choose_inputs(
 
     columns, optional, attributes = None, [], {}
     if log.number_names or log.text_names:
-        sample = log.other_columns()
-        columns, optional = (
-            fitted("log", sample, leaking_columns(log, config.live)),
-            _mostly_empty(log),
-        )
+        columns = fitted("log", log.other_columns(), leaking_columns(log, config.live))
+        optional = _mostly_empty(log)
     has_user = log.fields.get("user", np.zeros(len(log.session_ids))) >= 0
     users_leak = _only_of_buyers(
         has_user, log.fields["bought"], "Sessions with a user", trusted, check
@@ -82,6 +77,7 @@ def choose_inputs(
 
 
 def _kinds(log: ClickLog, train: np.ndarray, check: DataCheck) -> list[str]:
+    """Those of event in the `train` sessions, the commonest first."""
     if "event" not in log.fields:
         return []
     chosen, names = np.zeros(len(log.session_ids), bool), log.ids["event"].to_pylist()
@@ -94,19 +90,14 @@ def _kinds(log: ClickLog, train: np.ndarray, check: DataCheck) -> list[str]:
     bought, telling = sample.fields["bought"], []
     for kind, name in enumerate(names):
         has = np.logical_or.reduceat(sample.fields["event"] == kind, sample.click_ptr[:-1])
-        telling += [name] * bool(
-            (has & bought).sum() >= max(bought.sum() / 2, 0.95 * has.sum(), 20)
-        )
+        if (has & bought).sum() >= max(bought.sum() / 2, 0.95 * has.sum(), 20):
+            telling.append(name)
     if telling:
         check.attention.append(
             f"Nearly all sessions with the event {quote_some(telling)} buy. If it comes with the "
             "purchase, it gives the answer away: pass --set read.ignored_events=NAME."
         )
-    return [
-        name
-        for name, count in sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
-        if count
-    ]
+    return sorted(filter(counts.get, counts), key=lambda name: (-counts[name], name))
 
 
 def _mostly_empty(log: ClickLog) -> list[str]:

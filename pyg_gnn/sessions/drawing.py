@@ -58,6 +58,7 @@ def draw_session(
         facts = "" if math.isnan(scores[row]) else f"score {scores[row]:.2f}, "
         facts += f"effect {signed(effects[row])}"
         shapes.append(disc(place[row], radius[row], effects, row, ids[row], facts, str(row + 1)))
+    dashes = " A dashed arrow passes over others." if len(ids) > MAX_DRAWN else ""
     rows = ((ids[r], r + 1, clicks[r], scores[r], effect_bar(effects, r)) for r in order)
     write_page(
         path,
@@ -72,8 +73,7 @@ def draw_session(
                 legend([("Raises the session's score", BLUE), ("Lowers it", ORANGE)]),
                 caption="Items are numbered by their first click and sized by their clicks. An "
                 f"arrow leads from a click to the next. {shown_of(len(ids), MAX_DRAWN, 'items')}"
-                + " A dashed arrow passes over others."
-                * (len(ids) > MAX_DRAWN),
+                + dashes,
             ),
             listing(
                 "Items",

@@ -30,22 +30,17 @@ def added_inputs(scorer: Scorer) -> dict[str, Group]:
 
 def importance(scorer: Scorer, log: ClickLog) -> dict[str, float]:
     """The AUC that is lost when an input is shuffled among a sample of the labelled `log`."""
-    graphs, rng = (
-        scorer.encoded(build_graphs(_sample(log, _SHUFFLED_CLICKS))),
-        np.random.default_rng(0),
-    )
-    clock = Context.HOUR_SINE.value
+    graphs = scorer.encoded(build_graphs(_sample(log, _SHUFFLED_CLICKS)))
+    rng, clock = np.random.default_rng(0), Context.HOUR_SINE.value
     groups: dict[str, Group] = {
         "the items": {"x": slice(None)},
         "clicks and time on each item": {"features": slice(len(Node))},
         "the session's length and pace": {"context": slice(clock)},
     }
-    groups |= {"category": {"category": slice(None)}} if graphs["category"].any() else {}
-    groups |= (
-        {"hour and weekday": {"context": slice(clock, len(Context))}}
-        if log.time is not None
-        else {}
-    )
+    if graphs["category"].any():
+        groups["category"] = {"category": slice(None)}
+    if log.time is not None:
+        groups["hour and weekday"] = {"context": slice(clock, len(Context))}
 
     def area(changed: dict[str, np.ndarray]) -> float:
         return auc(graphs["y"], scorer.run(graphs | changed)["score"].numpy())

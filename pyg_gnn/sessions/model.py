@@ -216,9 +216,9 @@ class SessionModel(TrainedModel):
         check_inputs(log, self.config, self.shape, encoder := self.encoder)
         if cut:
             log = before_purchases(log, self.config.read)
-        for name, source in (
-            (name, source) for name, source in tables.items() if source is not None
-        ):
+        for name, source in tables.items():
+            if source is None:
+                continue
             if (known := encoder.inputs.tables.get(role := name.removesuffix("s"))) is None:
                 raise InputError(f"The model was trained without {name}, so it takes none.")
             table = read_attributes(

@@ -96,11 +96,8 @@ class PreparedSessions(Prepared):
         config, rows = self.config, self.split.rows(part)
         if not config.live:
             return self.sessions.at(rows)
-        limit = (
-            min(max(len(rows), 2_000_000), LEARNED_PREFIXES)
-            if part == "train"
-            else MEASURED_PREFIXES
-        )
+        learned = min(max(len(rows), 2_000_000), LEARNED_PREFIXES)
+        limit = learned if part == "train" else MEASURED_PREFIXES
         prefixes = prefixes_of(self._log, rows, config.min_clicks, config.seed, limit).log
         return self._encoded(SessionDataset(prefixes))
 

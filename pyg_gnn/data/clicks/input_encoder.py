@@ -136,10 +136,8 @@ class InputEncoder:
             names["features"] = names["features"] + [EARLIER_VISITS] * FAMILIARITY
             names["context"] += [EARLIER_VISITS] * len(History)
         for role, encoder in self._encoders.items():
-            prefix, level = (
-                f"{role}: " * (role != "log"),
-                "context" if role == "user" else "features",
-            )
+            prefix = "" if role == "log" else f"{role}: "
+            level = "context" if role == "user" else "features"
             names[level] = names[level] + [prefix + name for name in encoder.number_names]
             names["tokens"] += [prefix + name for name in encoder.token_names]
         return names
@@ -213,9 +211,8 @@ class InputEncoder:
 
     def pack(self) -> Tensors:
         meta = {"events": self.events, "optional": self.optional, "roles": list(self._encoders)}
-        tensors = pack_text("inputs", pa.array([json.dumps(meta)])) | (
-            self.past.pack() if self.past else {}
-        )
+        tensors = pack_text("inputs", pa.array([json.dumps(meta)]))
+        tensors |= self.past.pack() if self.past else {}
         for role, encoder in self._encoders.items():
             tensors |= encoder.features.pack(f"inputs.{role}")
         for role, table in self.tables.items():
@@ -259,14 +256,13 @@ class InputEncoder:
     def _count_events(
         self, graphs: Graphs, kinds: np.ndarray
     ) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """The log-counts of each kind by node; and by session, with its last two kinds one-hot."""
         ptr = graphs["node_ptr"]
         if "event_counts" in graphs:
             counts, last = graphs["event_counts"] @ kinds[:-1], kinds[graphs["last_events"]]
         else:  # All are plain clicks.
-            counts, last = (
-                np.zeros((ptr[-1], kinds.shape[1]), "f4"),
-                np.zeros((len(ptr) - 1, 2, kinds.shape[1]), "f4"),
-            )
+            counts = np.zeros((ptr[-1], kinds.shape[1]), "f4")
+            last = np.zeros((len(ptr) - 1, 2, kinds.shape[1]), "f4")
             counts[:, 0], last[:, 0, 0] = np.expm1(graphs["features"][:, 0], dtype="f4").round(), 1
             last[:, 1, 0] = np.diff(graphs["edge_ptr"]) > 0
         totals = np.add.reduceat(counts, ptr[:-1])
