@@ -1,16 +1,23 @@
 """For each task: what a request holds, and how a model answers it."""
 
 import copy
+import re
 from abc import ABC, abstractmethod
+from functools import lru_cache
 from typing import Annotated, Any, ClassVar
 
 import pandas as pd
+import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 
 from pyg_gnn.data.clicks.columns import roles
+from pyg_gnn.data.clicks.encoder import IdVocabulary
 from pyg_gnn.data.features.reading import TrainedColumns
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.options import ReadOptions
+from pyg_gnn.io.roles import find_columns
+from pyg_gnn.io.table import TEXT, quote
+from pyg_gnn.io.typed_tables import RowsTable
 from pyg_gnn.serving.merging import Merger
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 100_000, 10_000, 5_000_000  # of a table
@@ -78,14 +85,26 @@ class Endpoint(ABC):
         """By position, the answers of those `requests` that can share a batch."""
         return {}
 
-    def _with_attention(self, answer: Answer) -> Answer:
-        return answer | {"attention": self.model.attention} if self.model.attention else answer
+    def _with_check(self, answer: Answer, *attention: str) -> Answer:
+        """The client sees no log, so the answer says what a command would have printed."""
+        check = {
+            "attention": [*self.model.attention, *attention],
+            "notes": {what: n for what, n in self.model.notes.items() if "left out" in what},
+        }
+        return answer | {name: found for name, found in check.items() if found}
 
 
 class ClickEndpoint(Endpoint):
+    unknown_note: ClassVar[str]  # the model's count of unknown items
+
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         self.merger = Merger(model.read_options)
+        self._item_key = lru_cache(64)(self._find_item_key)
+
+    @property
+    @abstractmethod
+    def _items(self) -> IdVocabulary: ...
 
     @abstractmethod
     def _sessions(
@@ -95,7 +114,8 @@ class ClickEndpoint(Endpoint):
     def answer(self, request: Any) -> Answer:
         if not request.clicks:
             return {"sessions": []}
-        return self._with_attention({"sessions": self._sessions(self.model, **vars(request))})
+        sessions = self._sessions(self.model, **vars(request))
+        return self._with_check({"sessions": sessions}, *self._no_known_item(request.clicks))
 
     def is_quick(self, request: Any) -> bool:
         return len(request.clicks) <= 50 and len(request.tables()) == 1
@@ -110,10 +130,34 @@ class ClickEndpoint(Endpoint):
             except InputError:  # Each is then answered alone, and only the bad one is refused.
                 continue
             if self.merger.went_plainly(self.model, group, sessions):
-                answers |= {group[found["session_id"]]: {"sessions": [found]} for found in sessions}
+                for found in sessions:
+                    if not self._no_known_item(
+                        requests[place := group[found["session_id"]]].clicks
+                    ):
+                        answers[place] = {"sessions": [found]}
         return answers
 
-    def _warm_up(self, items: Any, events: list[str], columns: TrainedColumns | None) -> None:
+    def _no_known_item(self, clicks: list[dict[str, Any]]) -> list[str]:
+        """The model's own check needs 20 items before it speaks, which few requests have."""
+        if not self.model.notes.get(self.unknown_note) or not len(self._items.ids):
+            return []
+        key = self._item_key(tuple(dict.fromkeys(key for row in clicks for key in row)))
+        given = (str(row[key]).strip() for row in clicks if row.get(key) is not None)
+        ids = list(dict.fromkeys(given))
+        whole = (re.sub(r"\.0+$", "", item) for item in ids)
+        if not ids or any(self._items.rows(pa.array([*ids, *whole], TEXT))):
+            return []
+        return [
+            f"The model knows none of these items, such as {quote(ids[-1])} under {quote(key)}, so "
+            f"their ids play no part. It was trained on ones such as {quote(self._items.ids[0])}."
+        ]
+
+    def _find_item_key(self, keys: tuple[str, ...]) -> str:
+        table = RowsTable([dict.fromkeys(keys)], "")
+        found = find_columns(table, roles(), self.model.read_options, optional=roles())
+        return keys[found["item"]] if "item" in found else ""
+
+    def _warm_up(self, events: list[str], columns: TrainedColumns | None) -> None:
         """For a few sessions and for many. No column of the user's has the names of their roles."""
         plain = copy.copy(self.model)  # It shares the network, and all that has been cached.
         own = {
@@ -124,6 +168,7 @@ class ClickEndpoint(Endpoint):
         row: dict[str, Any] = dict.fromkeys(
             [*columns.numbers, *columns.texts] if columns else (), 1
         )
+        items = self._items.ids
         row |= {own["item"]: items[len(items) - 1].as_py(), own["category"]: "1", own["user"]: 1}
         row[own["event"]] = events[0] if events else "view"
         for count in (1, 3, 2000):
@@ -136,12 +181,15 @@ class ClickEndpoint(Endpoint):
 
 class SessionEndpoint(ClickEndpoint):
     request = SessionRequest
+    unknown_note = "items not seen in training"
+
+    @property
+    def _items(self) -> IdVocabulary:
+        return self.model.encoder.vocabularies["item"]
 
     def warm_up(self) -> None:
-        encoder = self.model.encoder
-        self._warm_up(
-            encoder.vocabularies["item"].ids, encoder.inputs.events, encoder.inputs.inputs.columns
-        )
+        inputs = self.model.encoder.inputs
+        self._warm_up(inputs.events, inputs.inputs.columns)
 
     def _sessions(self, model: Any, clicks: list[dict[str, Any]], **options: Any) -> list[Answer]:
         return [
@@ -157,9 +205,14 @@ class NextItemEndpoint(ClickEndpoint):
     """A session's `score` is that of its first item. One with no item to list is left out."""
 
     request = NextItemRequest
+    unknown_note = "clicks on items not seen in training"
+
+    @property
+    def _items(self) -> IdVocabulary:
+        return self.model.encoder.catalogue
 
     def warm_up(self) -> None:
-        self._warm_up(self.model.encoder.catalogue.ids, self.model.encoder.views, None)
+        self._warm_up(self.model.encoder.views, None)
 
     def _sessions(self, model: Any, clicks: list[dict[str, Any]], **options: Any) -> list[Answer]:
         if len(clicks) * options.get("top", 1) > 20 * MAX_ROWS:
@@ -188,7 +241,7 @@ class NodeEndpoint(Endpoint):
             edges=_tables(request.edges, self.model.labelled_kinds) or self._no_edges(),
             probabilities=request.probabilities,
         )
-        return self._with_attention({"nodes": found.to_dict("records")})
+        return self._with_check({"nodes": found.to_dict("records")})
 
     def warm_up(self) -> None:
         self.model.warm_up()

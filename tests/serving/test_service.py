@@ -42,6 +42,12 @@ def served(model):
 
 
 @pytest.fixture(scope="module")
+def served_next(events, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served_next")
+    return reloading.WatchedRun(next_item.train(events, epochs=1, hidden=8, out=folder).path, {})
+
+
+@pytest.fixture(scope="module")
 def bodies(events):
     """Later visits of a few users, so that a request could be another's history."""
     visits = events[(events.user_id < 6) & (events.event_type != "purchase")]
@@ -82,6 +88,7 @@ SPOILERS = [
     lambda row: row | {"discount": "much"},
     lambda row: row | {"event_type": "unheard of"},
     lambda row: row | {"item_id": None, "user_id": None},
+    lambda row: row | {"item_id": 10**9},
     lambda row: row | {"device": {"a": [1]}},
 ]
 
@@ -157,6 +164,21 @@ def test_bad_requests_are_refused_with_their_cause(served, bodies, monkeypatch, 
     ]
     monkeypatch.setattr(app, "MAX_REQUESTS", 2)
     assert [a.status_code for a in post(served, *bodies[:3])] == [200, 200, 503]
+
+
+def test_an_answer_says_if_it_knew_no_item_or_left_events_out(served, served_next, events):
+    views = events[events.event_type == "view"].dropna(subset="item_id")
+    first, second = rows_of(views.drop_duplicates("user_id").dropna()[:2])
+    later = first | {"timestamp": "2025" + first["timestamp"][4:], "session_id": 10**7}
+    for run in (served, served_next):
+        known, unknown = post(run, {"clicks": [first]}, {"clicks": [second | {"item_id": 10**9}]})
+        assert known.json().keys() == {"sessions"}
+        assert "knows none of these items, such as '1000000000'" in unknown.json()["attention"][-1]
+        some = [first | {"item_id": float(first["item_id"])}, later | {"item_id": 10**9}]
+        zoomed = [first, later | {"event_type": "zoom"}]
+        some, zoomed = post(run, {"clicks": some}, {"clicks": zoomed})
+        assert "knows none" not in some.text
+        assert zoomed.json()["notes"] == {"clicks: 'zoom' events left out": 1}
 
 
 def test_a_token_guards_all_but_health(served, bodies):
