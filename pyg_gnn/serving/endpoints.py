@@ -217,6 +217,8 @@ class NextItemEndpoint(ClickEndpoint):
     def _sessions(self, model: Any, clicks: list[dict[str, Any]], **options: Any) -> list[Answer]:
         if len(clicks) * options.get("top", 1) > 20 * MAX_ROWS:
             raise InputError(f"top times the number of clicks may be {20 * MAX_ROWS:,} at most.")
+        if options.get("only") == []:
+            raise InputError("only is empty, so no item may be listed. Leave it out to allow all.")
         found: dict[Any, Answer] = {}
         for chunk in model.predict_chunks(clicks, **options):
             columns = (

@@ -181,6 +181,11 @@ def test_an_answer_says_if_it_knew_no_item_or_left_events_out(served, served_nex
         assert zoomed.json()["notes"] == {"clicks: 'zoom' events left out": 1}
 
 
+def test_an_empty_only_is_refused_without_talk_of_files(served_next, bodies):
+    (answer,) = post(served_next, bodies[0] | {"only": []})
+    assert (answer.status_code, answer.json()["detail"][:13]) == (422, "only is empty")
+
+
 def test_a_token_guards_all_but_health(served, bodies):
     async def conversation(client):
         asked = [
