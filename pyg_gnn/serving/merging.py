@@ -80,6 +80,7 @@ class Merger:
         try:
             if (
                 options.session_gap
+                or "+" in options.columns.get("session", "")
                 or with_session_key(table, options, by_values=False) is not options
             ):
                 return None

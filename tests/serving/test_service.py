@@ -19,7 +19,9 @@ from hypothesis import strategies as st
 from benchmarks.next_logs import wandering
 from pyg_gnn import next_item, nodes, sessions
 from pyg_gnn.datasets import demo_events
+from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.serving import app, batching, reloading
+from pyg_gnn.serving.merging import Merger
 
 
 def rows_of(frame):
@@ -184,6 +186,14 @@ def test_an_answer_says_if_it_knew_no_item_or_left_events_out(served, served_nex
 def test_an_empty_only_is_refused_without_talk_of_files(served_next, bodies):
     (answer,) = post(served_next, bodies[0] | {"only": []})
     assert (answer.status_code, answer.json()["detail"][:13]) == (422, "only is empty")
+
+
+def test_sessions_with_a_compound_key_are_not_scored_twice():
+    keys = ("user_pseudo_id", "ga_session_id", "item_id")
+    requests = [{"clicks": [dict.fromkeys(keys, k)]} for k in (1, 2)]
+    for key, count in (("ga_session_id", 1), ("user_pseudo_id+ga_session_id", 0)):
+        merger = Merger(ReadOptions(columns={"session": key}))
+        assert len([*merger.groups(requests)]) == count
 
 
 def test_a_token_guards_all_but_health(served, bodies):
