@@ -175,7 +175,8 @@ def test_topk_keeps_the_exact_share_and_the_first_of_equals(kernels):
 )
 def test_linear(monkeypatch, avx512, seed, widths, out, density, relu, chunk):
     monkeypatch.setattr(import_module("pyg_gnn.ops.linear"), "_CHUNK_VALUES", chunk)
-    monkeypatch.setattr("pyg_gnn.ops.cpu.linear.AVX512", avx512)
+    for module in ("linear", "dense_products", "sparse_products"):
+        monkeypatch.setattr(f"pyg_gnn.ops.cpu.{module}.AVX512", avx512)
     torch.manual_seed(seed)
     rows = 2049 + seed % 200
     # Whole numbers sum exactly in any order, so both sides rectify the same values.

@@ -1,116 +1,107 @@
 """Products of a tall matrix and a small one, for processors with AVX-512.
 
 torch's library, MKL, leaves those instructions unused on AMD processors. Four rows of sums stay
-in registers, so each value that is loaded serves four products. Widths are multiples of `STEP`.
+in registers, so each value that is loaded serves four products. The arguments are those of
+`sparse_products`.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
-import torch
 
 from pyg_gnn.ops.cpu.launch import inner, parallel
-from pyg_gnn.ops.cpu.rows import aligned, share_of
-from pyg_gnn.ops.cpu.simd import add_scaled, at_least, load_like, store, zeros
+from pyg_gnn.ops.cpu.rows import AVX512, share_of, tiles_of
+from pyg_gnn.ops.cpu.simd import add_scaled, at_least, load_like, store, value_at, zeros
 
-AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
-STEP = 32
-_BLOCK = 96  # rows of the right factor that stay in the first-level cache
+_BLOCK = 96  # rows that stay in the cache
 
 
-@parallel
-def product(
-    a: np.ndarray,
-    b: np.ndarray,
-    bias: np.ndarray,
-    fresh: bool,
-    rectify: bool,
-    out: np.ndarray,
-    part: int,
-    parts: int,
-) -> None:
-    """`out = bias + a @ b` if `fresh`, else `out += a @ b`."""
-    (depth, width), (first, last) = b.shape, share_of(len(a), part, parts)
-    right = aligned(b.size)
-    for i in range(b.size):
-        right[i] = b.flat[i]
-    for top in range(first, last, _BLOCK):
-        rows = min(_BLOCK, last - top)
-        for i in range(top, top + rows * fresh):
-            for n in range(0, width, STEP):
-                store(out, i * width + n, load_like(bias, n, zeros(STEP)))
-        _add_product(
-            a.ravel()[top * depth :],
-            depth,
-            1,
-            rows,
-            depth,
-            right,
-            out.ravel()[top * width :],
-            width,
-        )
-        for n in range(top * width, (top + rows * rectify) * width, STEP):
-            store(out, n, at_least(load_like(out, n, zeros(STEP)), zeros(STEP)))
+def lanes_for(width: int) -> int:
+    """How many columns of the result are made at a time; zero if these kernels do not suit."""
+    return 0 if width % 32 or not AVX512 else 32 if width % 64 else 64
 
 
-@parallel
-def outer(a: np.ndarray, b: np.ndarray, sums: np.ndarray, part: int, parts: int) -> None:
-    """Add each part's share of `a.T @ b` to `sums[part]`."""
-    height, width, (first, last) = a.shape[1], b.shape[1], share_of(len(a), part, parts)
-    for top in range(first, last, _BLOCK):
-        left, right, depth = (
-            a.ravel()[top * height :],
-            b.ravel()[top * width :],
-            min(_BLOCK, last - top),
-        )
-        _add_product(left, 1, height, height, depth, right, sums[part].ravel(), width)
+@cache
+def product(lanes: int) -> Any:
+    @parallel
+    def kernel(
+        a: np.ndarray,
+        b: np.ndarray,
+        down: int,
+        across: int,
+        bias: np.ndarray,
+        rectify: bool,
+        out: np.ndarray,
+        part: int,
+        parts: int,
+    ) -> None:
+        depth, width, zero = a.shape[1], out.shape[1], zeros(lanes)
+        first, last = share_of(len(a), part, parts)
+        tiles = tiles_of(b, down, across, depth, width, np.int64(lanes))
+        for top in range(first, last, _BLOCK):
+            rows = min(_BLOCK, last - top)
+            for n in range(0, width, lanes):
+                place, end = top * width + n, (top + rows) * width
+                for at in range(place, end if len(bias) else 0, width):
+                    store(out, at, load_like(bias, n, zero))
+                left, right = (top * depth, depth, 1), (n * depth, lanes)
+                add_columns(zero, rows, depth, a, left, tiles, right, out, (place, width))
+                for at in range(place, end if rectify else 0, width):
+                    store(out, at, at_least(load_like(out, at, zero), zero))
+
+    return kernel
 
 
-@inner
-def _add_product(
-    a: np.ndarray,
-    down: int,
-    across: int,
-    rows: int,
-    depth: int,
-    b: np.ndarray,
-    out: np.ndarray,
-    width: int,
-) -> None:
-    """`out += A @ B` on flat arrays, where A[i, k] is a[i * down + k * across]."""
-    for n in range(0, width - STEP, 2 * STEP):
-        add_columns(zeros(64), a, down, across, rows, depth, b[n:], out[n:], width)
-    if width % (2 * STEP):
-        add_columns(
-            zeros(STEP), a, down, across, rows, depth, b[width - STEP :], out[width - STEP :], width
-        )
+@cache
+def outer(lanes: int) -> Any:
+    @parallel
+    def kernel(a: np.ndarray, b: np.ndarray, sums: np.ndarray, part: int, parts: int) -> None:
+        height, width, (first, last) = a.shape[1], b.shape[1], share_of(len(a), part, parts)
+        for top in range(first, last, _BLOCK):
+            depth, left = min(_BLOCK, last - top), (top * height, 1, height)
+            for n in range(0, width, lanes):
+                right, to = (top * width + n, width), (part * height * width + n, width)
+                add_columns(zeros(lanes), height, depth, a, left, b, right, sums, to)
+
+    return kernel
 
 
 @inner
 def add_columns(
     zero: Any,
-    a: np.ndarray,
-    down: int,
-    across: int,
     rows: int,
     depth: int,
+    a: np.ndarray,
+    in_a: tuple[int, int, int],
     b: np.ndarray,
+    in_b: tuple[int, int],
     out: np.ndarray,
-    width: int,
+    in_out: tuple[int, int],
 ) -> None:
-    index = np.uint64  # An unsigned index spares the test for wrapping.
+    """`out += A @ B`, for as many columns as `zero` has lanes.
+
+    Each `in_` says where that matrix starts in its array, and then its strides.
+    """
+    (start, down, across), (place, width) = in_a, in_out
     for i in range(0, rows, 4):
         # Past the last row, that row is summed again and stored with the same value.
         j, k, m = min(i + 1, rows - 1), min(i + 2, rows - 1), min(i + 3, rows - 1)
-        first, second = load_like(out, i * width, zero), load_like(out, j * width, zero)
-        third, fourth = load_like(out, k * width, zero), load_like(out, m * width, zero)
+        first, second = (
+            load_like(out, place + i * width, zero),
+            load_like(out, place + j * width, zero),
+        )
+        third, fourth = (
+            load_like(out, place + k * width, zero),
+            load_like(out, place + m * width, zero),
+        )
         for d in range(depth):
-            row = load_like(b, d * width, zero)
-            first = add_scaled(first, a[index(i * down + d * across)], row)
-            second = add_scaled(second, a[index(j * down + d * across)], row)
-            third = add_scaled(third, a[index(k * down + d * across)], row)
-            fourth = add_scaled(fourth, a[index(m * down + d * across)], row)
-        store(out, i * width, first)
-        store(out, j * width, second)
-        store(out, k * width, third)
-        store(out, m * width, fourth)
+            row, at = load_like(b, in_b[0] + d * in_b[1], zero), start + d * across
+            first = add_scaled(first, value_at(a, at + i * down), row)
+            second = add_scaled(second, value_at(a, at + j * down), row)
+            third = add_scaled(third, value_at(a, at + k * down), row)
+            fourth = add_scaled(fourth, value_at(a, at + m * down), row)
+        store(out, place + i * width, first)
+        store(out, place + j * width, second)
+        store(out, place + k * width, third)
+        store(out, place + m * width, fourth)

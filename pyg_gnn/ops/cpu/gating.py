@@ -1,18 +1,24 @@
 """What top-k pooling does to one row, with or without a readout after it."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from pyg_gnn.ops.cpu.launch import inner
+from pyg_gnn.ops.cpu.rows import dot
+from pyg_gnn.ops.cpu.simd import (
+    add_scaled,
+    lanes_of,
+    load_like,
+    scaled,
+    store,
+)
 
 
 @inner
-def score_of(x: np.ndarray, i: int, direction: np.ndarray) -> np.float32:
-    logit = np.float32(0)
-    for c in range(len(direction)):
-        logit += x[i, c] * direction[c]
-    return np.tanh(logit)
+def score_of(zero: Any, x: np.ndarray, i: int, direction: np.ndarray) -> np.float32:
+    return np.tanh(dot(zero, x, i * len(direction), direction, np.int64(0), len(direction)))
 
 
 @inner
@@ -29,6 +35,8 @@ def quota_of(size: int, ratio: float) -> int:
 
 @inner
 def through_gate(
+    zero: Any,
+    i: int,
     x: np.ndarray,
     direction: np.ndarray,
     gate: np.float32,
@@ -36,11 +44,13 @@ def through_gate(
     grad: np.ndarray,
     grad_direction: np.ndarray,
 ) -> None:
-    """Turn `grad` from that of `x * gate` into that of the row `x`, and add to `grad_direction`."""
-    for c in range(len(x)):
-        grad_gate += grad[c] * x[c]
-    slope = grad_gate * (np.float32(1) - gate * gate)
-    for c in range(len(x)):
-        grad[c] = grad[c] * gate + slope * direction[c]
-    for c in range(len(x)):
-        grad_direction[c] += slope * x[c]
+    """Turn row `i` of `grad` from that of `x * gate` into that of `x`; add to `grad_direction`."""
+    row = i * len(direction)
+    slope = (grad_gate + dot(zero, grad, row, x, row, len(direction))) * (
+        np.float32(1) - gate * gate
+    )
+    for c in range(0, len(direction), lanes_of(zero)):
+        direct = scaled(gate, load_like(grad, row + c, zero))
+        store(grad, row + c, add_scaled(direct, slope, load_like(direction, c, zero)))
+        total = load_like(grad_direction, c, zero)
+        store(grad_direction, c, add_scaled(total, slope, load_like(x, row + c, zero)))

@@ -1,12 +1,27 @@
 """Walking a matrix's rows: each thread's share, and reads that are asked for early."""
 
+from typing import Any
+
 import numpy as np
+import torch
 
 from pyg_gnn.ops.cpu.launch import inner
-from pyg_gnn.ops.cpu.simd import prefetch
+from pyg_gnn.ops.cpu.simd import lane_sum, lanes_of, load_like, plus, prefetch, times
 
 _CACHED_VALUES = 1 << 21  # a larger table's rows come from memory
 _AHEAD = 16  # entries
+
+AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+_LANES = 64, 16, 4, 1
+
+
+def lanes_within(channels: int) -> int:
+    """The widest tile for a kernel whose last tile may overlap the one before."""
+    return next((lanes for lanes in _LANES if lanes <= channels), 1)
+
+
+def lanes_dividing(channels: int, most: int = 64) -> int:
+    return next(lanes for lanes in _LANES if lanes <= most and channels % lanes == 0)
 
 
 @inner
@@ -43,7 +58,32 @@ def look_ahead(x: np.ndarray, col: np.ndarray, entry: int, channel: int, lanes: 
 
 
 @inner
+def dot(zero: Any, a: np.ndarray, in_a: int, b: np.ndarray, in_b: int, count: int) -> np.float32:
+    """Of `count` values from those places on. The lanes of `zero` divide that number."""
+    total, c = zero, 0
+    while c < count:
+        total = plus(total, times(load_like(a, in_a + c, zero), load_like(b, in_b + c, zero)))
+        c += lanes_of(zero)
+    return lane_sum(total)
+
+
+@inner
 def aligned(size: int) -> np.ndarray:
     """Room for `size` floats that begins on a cache line."""
     room = np.empty(size + 16, np.float32)
     return room[-np.int64(room.ctypes.data) % 64 // 4 :]
+
+
+@inner
+def tiles_of(
+    b: np.ndarray, down: int, across: int, depth: int, width: int, lanes: int
+) -> np.ndarray:
+    """B[k, n] = b[k * down + n * across] as [width / lanes, depth, lanes], for one core's cache."""
+    tiles, index = aligned(depth * width), np.uint64
+    for n in range(0, width, 4):  # few columns at a time, or they evict one another
+        to, source = n // lanes * lanes * depth + n % lanes, n * across
+        for _ in range(depth):
+            for i in range(4):
+                tiles[index(to + i)] = b[index(source + i * across)]
+            to, source = to + lanes, source + down
+    return tiles

@@ -65,11 +65,26 @@ def load_like(_: Any, array: Any, offset: Any, like: Any) -> Any:
     return like(array, types.int64, like), emit
 
 
+@intrinsic
+def value_at(_: Any, array: Any, offset: Any) -> Any:
+    """One float."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, ir.FloatType()))
+
+    return types.float32(array, types.int64), emit
+
+
 @intrinsic(prefer_literal=True)
 def zeros(_: Any, count: Any) -> Any:
     """Any constant number of lanes."""
     kind = _Lanes(count.literal_value)
     return kind(count), lambda *_: kind.vector(None)
+
+
+@intrinsic
+def lanes_of(_: Any, value: Any) -> Any:
+    return types.int64(value), lambda *_: ir.IntType(64)(value.vector.count)
 
 
 @intrinsic
@@ -113,6 +128,19 @@ def add_scaled(_: Any, total: Any, scale: Any, value: Any) -> Any:
         return builder.call(fused, [scales, args[2], args[0]])
 
     return total(total, types.float32, total), emit
+
+
+@intrinsic
+def plus(_: Any, first: Any, second: Any) -> Any:
+    return first(first, first), lambda context, builder, signature, args: builder.fadd(*args)
+
+
+@intrinsic
+def scaled(_: Any, scale: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fmul(_in_each_lane(builder, args[0], value.vector.count), args[1])
+
+    return value(types.float32, value), emit
 
 
 @intrinsic
@@ -177,6 +205,18 @@ def new_holder(_: Any, holder: Any, best: Any, name: Any, value: Any) -> Any:
         return builder.bitcast(builder.select(wins, names, holders), holder.vector)
 
     return holder(holder, holder, types.int32, holder), emit
+
+
+@intrinsic
+def held_by(_: Any, holder: Any, name: Any, value: Any) -> Any:
+    """`value` in the lanes where `holder` is `name`, and zero in the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        names = _in_each_lane(builder, args[1], holder.vector.count)
+        held = builder.icmp_signed("==", builder.bitcast(args[0], names.type), names)
+        return builder.select(held, args[2], holder.vector(None))
+
+    return holder(holder, types.int32, holder), emit
 
 
 @intrinsic

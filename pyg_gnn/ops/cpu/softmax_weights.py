@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_gnn.ops.cpu.dense_products import AVX512, add_columns
+from pyg_gnn.ops.cpu.dense_products import add_columns
 from pyg_gnn.ops.cpu.launch import inner, parallel, sums_by_thread
-from pyg_gnn.ops.cpu.rows import aligned, share_of
-from pyg_gnn.ops.cpu.simd import LANES, add_scaled, load, store, times, zeros
+from pyg_gnn.ops.cpu.rows import AVX512, aligned, share_of
+from pyg_gnn.ops.cpu.simd import LANES, add_scaled, load, plus, store, times, zeros
 
 __all__ = ["AVX512", "forward"]
 _ROWS = 16  # whose products with a tile are made at a time
@@ -30,19 +30,20 @@ def _fill(
     parts: int,
 ) -> None:
     (count, depth), width, zero = queries.shape, out.shape[1], zeros(LANES)
-    products, flat, own = aligned(_ROWS * LANES), queries.ravel(), sums[part]
+    products, own = aligned(_ROWS * LANES), sums[part]
     ones = load(np.ones(LANES, np.float32), 0)
     for tile in range(*share_of(len(tiles), part, parts)):
-        vectors, counted = tiles[tile].ravel(), load(known, tile * LANES)
+        vectors, counted = (tile * depth * LANES, LANES), load(known, tile * LANES)
         for top in range(0, count, _ROWS):
             rows = min(_ROWS, count - top)
             for i in range(rows):
                 store(products, i * LANES, zero)
-            add_columns(zero, flat[top * depth :], depth, 1, rows, depth, vectors, products, LANES)
+            left = top * depth, depth, 1
+            add_columns(zero, rows, depth, queries, left, tiles, vectors, products, (0, LANES))
             for i in range(top, top + rows):
                 weights = times(_exp(load(products, (i - top) * LANES), ones), counted)
                 store(out, i * width + tile * LANES, weights)
-                store(own, i * LANES, add_scaled(load(own, i * LANES), np.float32(1), weights))
+                store(own, i * LANES, plus(load(own, i * LANES), weights))
 
 
 @inner

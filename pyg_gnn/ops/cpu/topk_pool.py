@@ -1,19 +1,23 @@
 """`place` is [nodes]: where each stands among the kept ones, or -1."""
 
+from functools import cache
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from pyg_gnn.ops.cpu.gating import quota_of, score_of, sort_key, through_gate
 from pyg_gnn.ops.cpu.launch import parallel, serial, sums_by_thread
-from pyg_gnn.ops.cpu.rows import share_of
+from pyg_gnn.ops.cpu.rows import lanes_dividing, share_of
+from pyg_gnn.ops.cpu.simd import load_like, store, zeros
 from pyg_gnn.ops.memory import empty
 
 
 def forward(x: Tensor, direction: Tensor, graph: Tensor, ratio: float) -> tuple[Tensor, ...]:
     owner = graph.contiguous().numpy()
     score, keys = np.empty(len(owner), np.float32), np.empty(len(owner), np.int64)
-    _score(x, direction, score, keys)
+    _score(lanes_dividing(x.shape[1]))(x, direction, score, keys)
     keys.sort()
     nodes, place = np.empty_like(keys), np.empty_like(keys)
     nodes = nodes[: _choose(keys, owner, np.bincount(owner), ratio, nodes, place)]
@@ -24,7 +28,7 @@ def forward(x: Tensor, direction: Tensor, graph: Tensor, ratio: float) -> tuple[
 
 def backward(x: Tensor, direction: Tensor, *rest: Tensor) -> tuple[Tensor, Tensor]:
     grad_x, sums = empty(x, *x.shape), sums_by_thread(*direction.shape)
-    _backward(x, direction, *rest, grad_x, sums)
+    _backward(lanes_dividing(x.shape[1]))(x, direction, *rest, grad_x, sums)
     return grad_x, torch.from_numpy(sums.sum(0))
 
 
@@ -35,14 +39,23 @@ def surviving_edges(edge_index: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(renumbered[:, :count].copy()), torch.from_numpy(edges[:count])
 
 
-@parallel
-def _score(
-    x: np.ndarray, direction: np.ndarray, score: np.ndarray, keys: np.ndarray, part: int, parts: int
-) -> None:
-    """`keys` sort by falling score and then by node, which is in their low half."""
-    for i in range(*share_of(len(x), part, parts)):
-        score[i] = score_of(x, i, direction)
-        keys[i] = -sort_key(score[i]) << 32 | i
+@cache
+def _score(lanes: int) -> Any:
+    @parallel
+    def kernel(
+        x: np.ndarray,
+        direction: np.ndarray,
+        score: np.ndarray,
+        keys: np.ndarray,
+        part: int,
+        parts: int,
+    ) -> None:
+        """`keys` sort by falling score and then by node, which is in their low half."""
+        for i in range(*share_of(len(x), part, parts)):
+            score[i] = score_of(zeros(lanes), x, i, direction)
+            keys[i] = -sort_key(score[i]) << 32 | i
+
+    return kernel
 
 
 @serial
@@ -91,22 +104,31 @@ def _filter(ends: np.ndarray, place: np.ndarray, renumbered: np.ndarray, edges: 
     return count
 
 
-@parallel
-def _backward(
-    x: np.ndarray,
-    direction: np.ndarray,
-    score: np.ndarray,
-    place: np.ndarray,
-    grad: np.ndarray,
-    grad_score: np.ndarray,
-    grad_x: np.ndarray,
-    sums: np.ndarray,
-    part: int,
-    parts: int,
-) -> None:
-    for i in range(*share_of(len(x), part, parts)):
-        k = place[i]
-        for c in range(x.shape[1]):
-            grad_x[i, c] = grad[k, c] if k >= 0 else 0
-        if k >= 0:
-            through_gate(x[i], direction, score[k], grad_score[k], grad_x[i], sums[part])
+@cache
+def _backward(lanes: int) -> Any:
+    @parallel
+    def kernel(
+        x: np.ndarray,
+        direction: np.ndarray,
+        score: np.ndarray,
+        place: np.ndarray,
+        grad: np.ndarray,
+        grad_score: np.ndarray,
+        grad_x: np.ndarray,
+        sums: np.ndarray,
+        part: int,
+        parts: int,
+    ) -> None:
+        channels, zero, own_sums = x.shape[1], zeros(lanes), sums[part]
+        for i in range(*share_of(len(x), part, parts)):
+            k = place[i]
+            for c in range(0, channels, lanes):
+                store(
+                    grad_x,
+                    i * channels + c,
+                    load_like(grad, k * channels + c, zero) if k >= 0 else zero,
+                )
+            if k >= 0:
+                through_gate(zero, i, x, direction, score[k], grad_score[k], grad_x, own_sums)
+
+    return kernel
