@@ -3,6 +3,7 @@
 from pyg_gnn.fused.accelerating import accelerate, plan
 from pyg_gnn.fused.attention_layers import GATConv, GATv2Conv
 from pyg_gnn.fused.layers import GCNConv, GINConv, GraphConv, SAGEConv
+from pyg_gnn.fused.pooling import global_max_pool
 from pyg_gnn.nn import TopKPooling
 
 __all__ = [
@@ -14,5 +15,6 @@ __all__ = [
     "SAGEConv",
     "TopKPooling",
     "accelerate",
+    "global_max_pool",
     "plan",
 ]

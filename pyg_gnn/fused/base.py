@@ -7,12 +7,15 @@ import torch_geometric.nn as pyg
 from torch import Tensor
 from torch.nn import Parameter
 from torch_geometric import EdgeIndex
+from torch_geometric.utils import scatter
 
-from pyg_gnn.fused.edges import Edges, Shape
+from pyg_gnn.fused.edges import Edges, Shape, weighted
 from pyg_gnn.nn.fused_conv import as_instance_of, has_hooks, is_watched
 from pyg_gnn.ops import CSR, linear, relu_max, spmm
 from pyg_gnn.ops.adjacency import adjacency
+from pyg_gnn.ops.relu_max import weighted_max
 
+FEW_VALUES = 1 << 16  # in all messages: making those then takes less time than sorting the edges
 REDUCTIONS = {
     pyg.SumAggregation: "sum",
     pyg.MeanAggregation: "mean",
@@ -60,14 +63,7 @@ class Fused:
         if is_watched(self, self.original):
             return None
         sources, targets = x if isinstance(x, tuple | list) else (x, x)
-        if not _is_plain(sources) or not (targets is None or _is_plain(targets)):
-            return None
-        reduction = REDUCTIONS.get(type(self.aggr_module), "")
-        if not isinstance(edge_index, Tensor):
-            return None
-        count = edge_index.numel() // 2 if edge_index.layout == torch.strided else edge_index._nnz()
-        # An extreme is always fused, so that the rule for ties does not depend on the size.
-        if reduction in ("sum", "mean") and count < self._fewest_edges(sources.shape[1]):
+        if not is_plain(sources) or not (targets is None or is_plain(targets)):
             return None
         if self.obstacle():
             return None
@@ -84,13 +80,7 @@ class Fused:
         shape = usual if targets is None else len(targets), len(sources)
         if given_targets not in (None, shape[0]) or given_sources not in (None, shape[1]):
             return None
-        if edges.weight is not None and reduction in ("max", "min"):
-            return None
-        return Call(sources, targets, edges, shape, reduction)
-
-    def _fewest_edges(self, channels: int) -> int:
-        """With fewer, PyG's few operations take less time than sorting and launching kernels."""
-        return (1 << 16) // max(channels, 1)
+        return Call(sources, targets, edges, shape, REDUCTIONS[type(self.aggr_module)])
 
     def _parts(self: Any) -> list[Any]:
         """The submodules whose calls the fused path replaces."""
@@ -106,11 +96,23 @@ def project(layer: Any, x: Tensor) -> Tensor:
 
 def aggregate(call: Call, x: Tensor) -> Tensor:
     """The reduction of `x`, which has a row for each source, over each target's neighbours."""
-    if call.reduction == "max":
+    edges, reduction = call.edges, call.reduction
+    if reduction in ("max", "min"):  # At any size, so that the rule for ties is always the same.
+        return _maximum(call, x) if reduction == "max" else -_maximum(call, -x)
+    if edges.count * x.shape[1] >= FEW_VALUES or type(edges.given) is not Tensor or edges.is_sparse:
+        return spmm(matrix_of(call), x)
+    source, target = edges.given.long().unbind()
+    messages = x.index_select(0, source)
+    messages = messages if edges.weight is None else messages * edges.weight[:, None]
+    return scatter(messages, target, 0, call.shape[0], reduction)
+
+
+def _maximum(call: Call, x: Tensor) -> Tensor:
+    if (edges := call.edges).weight is None:
         return relu_max(matrix_of(call), x, relu=False)
-    if call.reduction == "min":
-        return -relu_max(matrix_of(call), -x, relu=False)
-    return spmm(matrix_of(call), x)
+    # Transposed twice, each row has its lowest source first.
+    places = edges.derived(("by source", call.shape), lambda: edges.places(call.shape).T.T)
+    return weighted_max(weighted(places, edges.weight), x)
 
 
 def aggregate_and_project(call: Call, layer: Any, root: Any, x: Tensor) -> Tensor:
@@ -120,10 +122,12 @@ def aggregate_and_project(call: Call, layer: Any, root: Any, x: Tensor) -> Tenso
     if narrows and call.reduction in ("sum", "mean"):
         out = aggregate(call, linear(x, layer.weight))
         if own is not None:
-            return out + linear(own, root.weight, layer.bias)
-        return out if layer.bias is None else out + layer.bias
+            return linear(own, root.weight, layer.bias).add_(out)
+        return out if layer.bias is None else out.add_(layer.bias)
     if own is None:
         return project(layer, aggregate(call, x))
+    if x.numel() < FEW_VALUES:  # Joining the weights would cost more than it saves.
+        return project(layer, aggregate(call, x)).add_(linear(own, root.weight))
     return linear([aggregate(call, x), own], torch.cat([layer.weight, root.weight], 1), layer.bias)
 
 
@@ -132,13 +136,13 @@ def matrix_of(call: Call) -> CSR:
     if edges.weight is None:
         make = lambda: adjacency(edges.index, shape, loops=False, norm=norm)  # type: ignore[arg-type]  # noqa: E731
         return edges.derived(("plain", shape, norm), make)
-    matrix = edges.weighted(shape, edges.weight)
+    matrix = weighted(edges.places(shape), edges.weight)
     if norm:
         return matrix.with_weight(matrix.values / matrix.rowptr.diff().index_select(0, matrix.row))
     return matrix
 
 
-def _is_plain(x: Any) -> bool:
+def is_plain(x: Any) -> bool:
     dense = type(x) in (Tensor, Parameter) and x.layout == torch.strided
     return dense and x.dim() == 2 and x.dtype == torch.float32
 
@@ -146,4 +150,4 @@ def _is_plain(x: Any) -> bool:
 def _may_skip(part: Any) -> bool:
     if has_hooks(part) or "forward" in vars(part):
         return False
-    return type(part) in REDUCTIONS or (type(part) is pyg.Linear and _is_plain(part.weight))
+    return type(part) in REDUCTIONS or (type(part) is pyg.Linear and is_plain(part.weight))

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Hashable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -28,9 +29,8 @@ class Edges:
     """An `edge_index`, or a sparse `adj_t` whose values are the weights."""
 
     def __init__(self, given: Tensor, indices: list[Tensor], weight: Tensor | None) -> None:
-        self.is_sparse, self.weight = given.layout != torch.strided, weight
-        self._layout, self._entry = given.layout, _entry_for(given, indices)
-        self._indices = self._entry.indices
+        self.given, self.weight, self.count = given, weight, indices[-1].shape[-1]
+        self.is_sparse, self._indices = given.layout != torch.strided, indices
 
     @classmethod
     def of(cls, given: Any, weight: Tensor | None) -> "Edges | None":
@@ -39,20 +39,18 @@ class Edges:
             index = given.as_tensor() if isinstance(given, EdgeIndex) else given
             if index.dim() != 2 or len(index) != 2 or index.dtype not in _INDEX_TYPES:
                 return None
-            indices, count = [index], index.shape[1]
+            indices = [index]
         elif type(given) is not Tensor or weight is not None or given.dim() != 2:
             return None
         elif given.layout == torch.sparse_csr:
             indices, weight = [given.crow_indices(), given.col_indices()], given.values()
-            count = len(indices[1])
         elif given.layout == torch.sparse_coo and given.is_coalesced():
             indices, weight = [given.indices()], given.values()
-            count = indices[0].shape[1]
         else:
             return None
-        if weight is not None and (weight.shape != (count,) or weight.dtype != torch.float32):
-            return None
-        return cls(given, indices, weight)
+        edges = cls(given, indices, weight)
+        suits = weight is None or (weight.shape == (edges.count,) and weight.dtype == torch.float32)
+        return edges if suits else None
 
     def derived(self, key: Hashable, make: Callable[[], Any]) -> Any:
         """`make()`, once for these edges. It must not depend on the weights."""
@@ -66,25 +64,31 @@ class Edges:
         """[2, edges] sources and targets."""
         return self.derived("index", self._as_index)
 
-    def weighted(
-        self, shape: Shape, weight: Tensor, index: Tensor | None = None, name: str = ""
-    ) -> CSR:
-        """With a weight for each edge of `index`. `name` tells that from the edges themselves."""
+    def places(self, shape: Shape, index: Tensor | None = None, name: str = "") -> CSR:
+        """Its values are its entries' places in `index`. `name` tells that from the edges."""
 
         def sort() -> CSR:
             source, target = self.index if index is None else index
-            return CSR.from_pairs(
-                target, source, torch.arange(len(source), device=source.device), shape
-            )
+            order = torch.arange(len(source), device=source.device)
+            return CSR.from_pairs(target, source, order, shape)
 
-        places = self.derived(("places", name, shape), sort)
-        return places.with_weight(weight.index_select(0, places.values))
+        return self.derived(("places", name, shape), sort)
+
+    @cached_property
+    def _entry(self) -> _Entry:
+        return _entry_for(self.given, self._indices)
 
     def _as_index(self) -> Tensor:
-        if self._layout == torch.sparse_csr:
-            rowptr, col = (part.long() for part in self._indices)
+        indices = self._entry.indices
+        if self.given.layout == torch.sparse_csr:
+            rowptr, col = (part.long() for part in indices)
             return torch.stack([col, torch.repeat_interleave(rowptr.diff(), output_size=len(col))])
-        return self._indices[0].flip(0) if self.is_sparse else self._indices[0].long()
+        return indices[0].flip(0) if self.is_sparse else indices[0].long()
+
+
+def weighted(places: CSR, weight: Tensor) -> CSR:
+    """`places`, from `Edges.places`, with the `weight` of each edge."""
+    return places.with_weight(weight.index_select(0, places.values))
 
 
 def _entry_for(given: Tensor, indices: list[Tensor]) -> _Entry:

@@ -3,17 +3,25 @@
 PyG reads the comments on types, for a subclass, from the first class of each name.
 """
 
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
 import torch.nn.functional as F
 import torch_geometric.nn as pyg
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.typing import Adj, OptPairTensor, OptTensor, Size
 from torch_geometric.utils import add_self_loops
 
-from pyg_gnn.fused.base import Call, Fused, aggregate, aggregate_and_project, matrix_of, project
+from pyg_gnn.fused.base import Call, Fused, aggregate, aggregate_and_project, is_plain, project
+from pyg_gnn.fused.edges import weighted
 from pyg_gnn.ops import CSR, linear, spmm
 from pyg_gnn.ops.adjacency import adjacency
 from pyg_gnn.ops.backend import is_traced
+
+_MANY_VALUES = 1 << 17  # From here on, our dense products are worth their longer call.
 
 
 class GCNConv(Fused, pyg.GCNConv):
@@ -32,15 +40,12 @@ class GCNConv(Fused, pyg.GCNConv):
         stored = self._cached_edge_index if self.normalize else None
         if (call := self._call(x, *(stored or (edge_index, edge_weight)))) is None:
             return super().forward(x, edge_index, edge_weight)
-        matrix = self._normalized(call) if self.normalize and stored is None else matrix_of(call)
-        weight = self.lin.weight
+        normalizes, weight = self.normalize and stored is None, self.lin.weight
+        summed = partial(spmm, self._normalized(call)) if normalizes else partial(aggregate, call)
         if weight.shape[1] <= weight.shape[0]:
-            return linear(spmm(matrix, x), weight, self.bias)
-        out = spmm(matrix, linear(x, weight))
-        return out if self.bias is None else out + self.bias
-
-    def _fewest_edges(self, channels: int) -> int:
-        return 32 if self.normalize else super()._fewest_edges(channels)
+            return linear(summed(x), weight, self.bias)
+        out = summed(linear(x, weight))
+        return out if self.bias is None else out.add_(self.bias)
 
     def _normalized(self, call: Call) -> CSR:
         edges, shape, loops = call.edges, call.shape, self.add_self_loops
@@ -60,7 +65,7 @@ class GCNConv(Fused, pyg.GCNConv):
             loops and not edges.is_sparse,
             dtype=call.sources.dtype,
         )
-        return edges.weighted(shape, weight, index, name)
+        return weighted(edges.places(shape, index, name), weight)
 
 
 class SAGEConv(Fused, pyg.SAGEConv):
@@ -101,4 +106,14 @@ class GINConv(Fused, pyg.GINConv):
         if (call := self._call(x, edge_index, None, size)) is None:
             return super().forward(x, edge_index, size)
         out = aggregate(call, call.sources)
-        return self.nn(out if call.targets is None else out.addcmul(call.targets, 1 + self.eps))
+        out = out if call.targets is None else out.addcmul(call.targets, 1 + self.eps)
+        with _OwnProducts() if out.is_cpu and out.numel() >= _MANY_VALUES else nullcontext():
+            return self.nn(out)
+
+
+class _OwnProducts(TorchFunctionMode):
+    """Inside it, anyone's dense layers use `linear`, and their modules stay as they are."""
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), named: Any = None) -> Any:
+        is_dense = function is F.linear and not named and all(map(is_plain, args[:2]))
+        return (linear if is_dense else function)(*args, **named or {})

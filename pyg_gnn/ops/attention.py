@@ -1,4 +1,4 @@
-"""One head's attention over each node's neighbours, with no [edges, channels] tensor."""
+"""Attention over each node's neighbours, with no [edges, channels] tensor."""
 
 from types import ModuleType
 from typing import Any
@@ -10,17 +10,19 @@ from torch_geometric.utils import softmax
 
 from pyg_gnn.ops.backend import find_kernel
 from pyg_gnn.ops.csr import CSR
+from pyg_gnn.ops.memory import empty
 
 
 def attention(
     matrix: CSR, targets: Tensor, sources: Tensor, vector: Tensor, slope: float
 ) -> Tensor:
-    """[entries] the softmax, in each row `i`, of `vector . leaky_relu(targets[i] + sources[j])`.
+    """[entries, heads] row `i`'s softmax of `vector . leaky_relu(targets[i] + sources[j])`.
 
-    This is GATv2's rule. GAT's is the same with one channel and a `vector` of one.
+    `vector` is [heads, channels], and the two sides have that for each node. This is GATv2's rule.
+    GAT's is the same with one channel and a `vector` of ones.
     """
     shapes = [list(part.shape) for part in (targets, sources)]
-    if vector.dim() != 1 or shapes != [[size, len(vector)] for size in matrix.shape]:
+    if vector.dim() != 2 or shapes != [[size, *vector.shape] for size in matrix.shape]:
         raise ValueError(f"{shapes} and {list(vector.shape)} do not fit a matrix of {matrix.shape}")
     kernel = find_kernel("attention", sources)
     if kernel is None or not targets.dtype == vector.dtype == sources.dtype:
@@ -32,7 +34,7 @@ def attention(
 def _reference(
     targets: Tensor, sources: Tensor, vector: Tensor, matrix: CSR, slope: float
 ) -> Tensor:
-    logits = F.leaky_relu(targets[matrix.row] + sources[matrix.col], slope) @ vector
+    logits = (F.leaky_relu(targets[matrix.row] + sources[matrix.col], slope) * vector).sum(2)
     return softmax(logits, matrix.row, num_nodes=matrix.num_rows)
 
 
@@ -47,7 +49,7 @@ class _Attention(torch.autograd.Function):
         slope: float,
         kernel: ModuleType,
     ) -> Tensor:
-        weights = sources.new_empty(matrix.col.shape)
+        weights = empty(sources, len(matrix.col), len(vector))
         kernel.forward(matrix.rowptr, matrix.col, targets, sources, vector, slope, weights)
         ctx.arguments = matrix, slope, kernel
         ctx.save_for_backward(targets, sources, vector, weights)
@@ -64,16 +66,14 @@ class _Attention(torch.autograd.Function):
             again = _reference(*inputs, matrix=matrix, slope=slope)  # type: ignore[misc]
             return *torch.autograd.grad(again, inputs, grad, create_graph=True), None, None, None
         targets, sources, vector = inputs
-        kernel.softmax_backward(
-            matrix.rowptr, weights, grad.contiguous(), of_logits := torch.empty_like(weights)
+        of_logits, of_targets, of_sources = (
+            empty(x, *x.shape) for x in (weights, targets, sources)
         )
-        order, sums = (
-            matrix.transposed_order,
-            [torch.empty_like(side) for side in (targets, sources)],
-        )
-        kernel.sum_slopes(matrix.rowptr, matrix.col, of_logits, targets, sources, slope, sums[0])
-        of_logits = of_logits.index_select(0, order.values)
-        kernel.sum_slopes(order.rowptr, order.col, of_logits, sources, targets, slope, sums[1])
-        # leaky_relu(z) is z times its slope, so those sums give the vector's gradient too.
-        of_vector = (sums[0] * targets).sum(0) + (sums[1] * sources).sum(0)
-        return sums[0].mul_(vector), sums[1].mul_(vector), of_vector, None, None, None
+        kernel.softmax_backward(matrix.rowptr, weights, grad.contiguous(), of_logits)
+        kernel.sum_slopes(matrix.rowptr, matrix.col, of_logits, targets, sources, slope, of_targets)
+        back = matrix.with_weight(of_logits).T
+        kernel.sum_slopes(back.rowptr, back.col, back.weight, sources, targets, slope, of_sources)
+        of_vector = None
+        if ctx.needs_input_grad[2]:  # leaky_relu(z) is z times its slope, so those sums serve.
+            of_vector = (of_targets * targets).sum(0) + (of_sources * sources).sum(0)
+        return of_targets.mul_(vector), of_sources.mul_(vector), of_vector, None, None, None

@@ -91,7 +91,7 @@ def _can_launch(device: torch.device) -> bool:
     """Try a small kernel. At its first launch Triton builds a driver, which needs a C compiler."""
     try:
         rowptr, x = torch.arange(2, device=device), torch.ones(1, 1, device=device)
-        _load("cuda", "spmm").forward(rowptr, rowptr[:1], None, x, torch.empty_like(x))
+        _load("cuda", "spmm").forward(rowptr, rowptr[:1], None, 1, x, torch.empty_like(x))
     except Exception as error:  # It may also lack Python's headers, or a cache that it can write.
         cause = str(error).strip().partition("\n")[0]
         message = "Triton cannot run here (%s), so plain torch operators run in its place."

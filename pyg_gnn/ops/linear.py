@@ -64,7 +64,7 @@ class _Linear(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (weight, *by_row), needs = ctx.saved_tensors, ctx.needs_input_grad[2:]
         kernel = None if torch.is_grad_enabled() else ctx.kernel  # it has no second derivative
-        if kernel is None or grad.numel() <= _CHUNK_VALUES:
+        if kernel is None or by_row[0] is None or grad.numel() <= _CHUNK_VALUES:
             return None, None, *_gradients(kernel, needs, weight, grad, *by_row)
         return None, None, *_gradients_in_chunks(kernel, needs, weight, grad, *by_row)
 
@@ -84,13 +84,13 @@ def _gradients(
 
 
 def _gradients_in_chunks(
-    kernel: Any, needs: Sequence[bool], weight: Tensor, grad: Tensor, out: Any, *parts: Tensor
+    kernel: Any, needs: Sequence[bool], weight: Tensor, grad: Tensor, out: Tensor, *parts: Tensor
 ) -> list[Tensor | None]:
     summed = grad.new_zeros(len(weight)), torch.zeros_like(weight)
     stacked = [empty(part, *part.shape) for part in parts]  # takes no memory until it is written
     step = math.ceil(_CHUNK_VALUES / len(weight))
     for rows in (slice(first, first + step) for first in range(0, len(grad), step)):
-        chunk = (None if tensor is None else tensor[rows] for tensor in (grad, out, *parts))
+        chunk = (tensor[rows] for tensor in (grad, out, *parts))
         pieces = _gradients(kernel, needs, weight, *chunk)
         for total, piece in zip(summed, pieces[:2], strict=True):
             if piece is not None:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_LARGE = 1 << 22  # values; smaller blocks are reused by the allocator, already faulted in
+_LARGE = 1 << 20  # values; from this size on, NumPy asks for huge pages
 _LINE = 16  # values in a cache line
 
 

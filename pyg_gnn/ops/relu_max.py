@@ -4,6 +4,7 @@ from types import ModuleType
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_gnn.ops.backend import find_kernel, needs_grad
@@ -34,6 +35,24 @@ def relu_max(matrix: CSR, x: Tensor, active: Tensor | None = None, *, relu: bool
     return _forward(x, matrix, active, floor, kernel, None)
 
 
+def weighted_max(matrix: CSR, x: Tensor) -> Tensor:
+    """`out[i] = max of weight * x[j]` over row `i`, or zero. On a tie the first entry wins."""
+    if x.dim() != 2 or x.shape[0] != matrix.num_cols:
+        raise ValueError(f"x must be [{matrix.num_cols}, channels], got {list(x.shape)}")
+    weight, kernel = matrix.values.to(x.dtype), find_kernel("relu_max", x)
+    if kernel is None or not 0 < len(weight) < 2**31:
+        entries = torch.arange(len(weight), device=x.device)
+        return first_max(x[matrix.col] * weight[:, None], matrix.row, entries, matrix.num_rows)
+    winner = empty(x, matrix.num_rows, x.shape[1]).view(torch.int32)
+    out = _forward(x, matrix, None, -torch.inf, kernel, winner, weight)
+    if not needs_grad(x, weight):
+        return out
+    # The winning products are made again by torch, which knows all their derivatives.
+    entry = winner.flatten().long()
+    col, weight = (F.pad(v, (1, 0)).gather(0, entry).view_as(out) for v in (matrix.col, weight))
+    return (x.gather(0, col) * weight).where((winner > 0) & ~out.isnan(), out)
+
+
 def first_max(x: Tensor, row: Tensor, col: Tensor, num_rows: int) -> Tensor:
     """The reference maximum of `x[col]` within each `row`: it gathers the lowest winner."""
     values, nobody = x.detach()[col], x.shape[0]
@@ -52,10 +71,11 @@ def _forward(
     floor: float,
     kernel: ModuleType,
     winner: Tensor | None,
+    weight: Tensor | None = None,
 ) -> Tensor:
     out = empty(x, matrix.num_rows, x.shape[1])
     active = x.new_ones(x.shape[0], dtype=torch.bool) if active is None else active.contiguous()
-    kernel.forward(matrix.rowptr, matrix.col, active, x.contiguous(), floor, winner, out)
+    kernel.forward(matrix.rowptr, matrix.col, weight, active, x.contiguous(), floor, winner, out)
     return out
 
 

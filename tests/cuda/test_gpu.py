@@ -113,11 +113,11 @@ def test_sparse_features_train_in_a_captured_step(tables, replays):
 
 @pytest.mark.parametrize(
     ("kind", "options"),
-    [(GAT, {}), (GAT, {"v2": True}), (PygGCN, {}), (GraphSAGE, {"aggr": "max"})],
+    [(GAT, {"heads": 4}), (GAT, {"v2": True}), (PygGCN, {}), (GraphSAGE, {"aggr": "max"})],
 )
 def test_an_accelerated_model(kind, options):
     torch.manual_seed(0)
-    model, inputs = kind(64, 64, 1, **options), (torch.randn(50, 64), torch.randint(50, (2, 500)))
+    model, inputs = kind(64, 64, 1, **options), (torch.randn(50, 64), torch.randint(50, (2, 1100)))
     ours = fused.accelerate(copy.deepcopy(model)).to("cuda")
     with trace_backends() as ran:
         ours(*(part.cuda() for part in inputs)).sin().sum().backward()

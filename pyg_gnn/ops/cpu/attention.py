@@ -1,137 +1,157 @@
+"""Both sides are [nodes, heads, channels], and each entry has a value for each head."""
+
+from functools import cache
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from pyg_gnn.ops.cpu.launch import inner, parallel
-from pyg_gnn.ops.cpu.rows import share_of_rows
-from pyg_gnn.ops.cpu.simd import add_scaled, lane_sum, leaky_slope, load_like, store, times, zeros
-
-_ONE = np.float32(1)
-
-
-def forward(rowptr: Tensor, col: Tensor, *arguments: Any) -> None:
-    """torch's exponential is vectorised, and Numba's is not."""
-    _shifted_logits(rowptr, col, *arguments)
-    _normalise(rowptr, arguments[-1].exp_())
-
-
-@parallel
-def _normalise(rowptr: np.ndarray, out: np.ndarray, part: int, parts: int) -> None:
-    for i in range(*share_of_rows(rowptr, part, parts)):
-        entries, total = range(np.uint64(rowptr[i]), np.uint64(rowptr[i + 1])), np.float32(0)
-        for e in entries:
-            total += out[e]
-        for e in entries:
-            out[e] *= _ONE / total
+from pyg_gnn.ops.cpu.launch import parallel
+from pyg_gnn.ops.cpu.rows import head_tile, lanes_dividing, look_ahead, share_of_rows
+from pyg_gnn.ops.cpu.simd import (
+    add_product,
+    add_scaled,
+    filled,
+    larger,
+    leaky_slope,
+    load_like,
+    over,
+    plus,
+    span_sums,
+    spread,
+    store,
+    times,
+    zeros,
+)
 
 
-@parallel
-def _shifted_logits(
-    rowptr: np.ndarray,
-    col: np.ndarray,
-    targets: np.ndarray,
-    sources: np.ndarray,
-    vector: np.ndarray,
+def forward(
+    rowptr: Tensor,
+    col: Tensor,
+    targets: Tensor,
+    sources: Tensor,
+    vector: Tensor,
     slope: float,
-    out: np.ndarray,
-    part: int,
-    parts: int,
+    out: Tensor,
 ) -> None:
-    (first, last), channels = share_of_rows(rowptr, part, parts), len(vector)
-    wide, arrays = channels - channels % 8, (rowptr, col, targets, sources, vector, out)
-    out[rowptr[first] : rowptr[last]] = 0
-    _add_logits(zeros(8), range(0, wide, 8), first, last, np.float32(slope), *arrays)
-    _add_logits(zeros(1), range(wide, channels), first, last, np.float32(slope), *arrays)
-    for i in range(first, last):
-        entries = range(np.uint64(rowptr[i]), np.uint64(rowptr[i + 1]))
-        top = np.float32(-np.inf)
-        for e in entries:
-            top = max(top, out[e])
-        for e in entries:
-            out[e] -= top
+    lanes, together = head_tile(*vector.shape)
+    _shifted_logits(lanes, together)(rowptr, col, targets, sources, vector, slope, out)
+    out.exp_()  # torch's exponential is vectorised, and Numba's is not.
+    _normalise(lanes_dividing(len(vector)))(rowptr, out)
 
 
-@inner
-def _add_logits(
-    zero: Any,
-    tiles: range,
-    first: int,
-    last: int,
-    slope: float,
-    rowptr: np.ndarray,
-    col: np.ndarray,
-    targets: np.ndarray,
-    sources: np.ndarray,
-    vector: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    channels = len(vector)
-    for i in range(first, last if len(tiles) else first):
-        for c in tiles:
-            own, factors = load_like(targets, i * channels + c, zero), load_like(vector, c, zero)
-            for e in range(np.uint64(rowptr[i]), np.uint64(rowptr[i + 1])):
-                z = add_scaled(own, _ONE, load_like(sources, col[e] * channels + c, zero))
-                out[e] += lane_sum(times(times(z, leaky_slope(z, slope)), factors))
+def softmax_backward(rowptr: Tensor, weights: Tensor, grad: Tensor, out: Tensor) -> None:
+    _through_softmax(lanes_dividing(out.shape[1]))(rowptr, weights, grad, out)
 
 
-@parallel
-def softmax_backward(
-    rowptr: np.ndarray,
-    weights: np.ndarray,
-    grad: np.ndarray,
-    out: np.ndarray,
-    part: int,
-    parts: int,
-) -> None:
-    for i in range(*share_of_rows(rowptr, part, parts)):
-        entries, mean = range(np.uint64(rowptr[i]), np.uint64(rowptr[i + 1])), np.float32(0)
-        for e in entries:
-            mean += weights[e] * grad[e]
-        for e in entries:
-            out[e] = weights[e] * (grad[e] - mean)
-
-
-@parallel
-def sum_slopes(
-    rowptr: np.ndarray,
-    col: np.ndarray,
-    grad: np.ndarray,
-    own: np.ndarray,
-    other: np.ndarray,
-    slope: float,
-    out: np.ndarray,
-    part: int,
-    parts: int,
-) -> None:
+def sum_slopes(rowptr: Tensor, col: Tensor, grad: Tensor, own: Tensor, *rest: Any) -> None:
     """`out[i]` sums, over row `i`, `grad` times the leaky ReLU's slope at `own[i] + other[j]`."""
-    (first, last), arrays = share_of_rows(rowptr, part, parts), (rowptr, col, grad, own, other, out)
-    if own.shape[1] >= 8:
-        _sum_slopes(zeros(8), 8, first, last, np.float32(slope), *arrays)
-    else:
-        _sum_slopes(zeros(1), 1, first, last, np.float32(slope), *arrays)
+    _sum_slopes(*head_tile(*own.shape[1:]))(rowptr, col, grad, own, *rest)
 
 
-@inner
-def _sum_slopes(
-    zero: Any,
-    lanes: int,
-    first: int,
-    last: int,
-    slope: float,
-    rowptr: np.ndarray,
-    col: np.ndarray,
-    grad: np.ndarray,
-    own: np.ndarray,
-    other: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    channels = own.shape[1]
-    for i in range(first, last):
-        for tile in range(0, channels, lanes):
-            c, total = min(tile, channels - lanes), zero  # The last tile may overlap.
-            mine = load_like(own, i * channels + c, zero)
-            for e in range(np.uint64(rowptr[i]), np.uint64(rowptr[i + 1])):
-                z = add_scaled(mine, _ONE, load_like(other, col[e] * channels + c, zero))
-                total = add_scaled(total, grad[e], leaky_slope(z, slope))
-            store(out, i * channels + c, total)
+@cache
+def _shifted_logits(lanes: int, together: int) -> Any:
+    @parallel
+    def kernel(
+        rowptr: np.ndarray,
+        col: np.ndarray,
+        targets: np.ndarray,
+        sources: np.ndarray,
+        vector: np.ndarray,
+        slope: float,
+        out: np.ndarray,
+        part: int,
+        parts: int,
+    ) -> None:
+        (heads, span), zero, leak = vector.shape, zeros(lanes), np.float32(slope)
+        for i in range(*share_of_rows(rowptr, part, parts)):
+            for head in range(0, heads, together):
+                top = filled(zeros(together), np.float32(-np.inf))
+                for e in range(rowptr[i], rowptr[i + 1]):
+                    own, other = i * vector.size, col[np.uint64(e)] * vector.size
+                    total, c = zero, head * span
+                    while c < (head + together) * span:
+                        look_ahead(sources, col, e, c, lanes)
+                        z = load_like(targets, own + c, zero)
+                        z = plus(z, load_like(sources, other + c, zero))
+                        z = times(z, leaky_slope(z, leak))
+                        total, c = add_product(total, z, load_like(vector, c, zero)), c + lanes
+                    logits = span_sums(total, top)
+                    top = larger(top, logits)
+                    store(out, e * heads + head, logits)
+                for at in range(rowptr[i] * heads + head, rowptr[i + 1] * heads, heads):
+                    store(out, at, add_scaled(load_like(out, at, top), np.float32(-1), top))
+
+    return kernel
+
+
+@cache
+def _normalise(lanes: int) -> Any:
+    @parallel
+    def kernel(rowptr: np.ndarray, out: np.ndarray, part: int, parts: int) -> None:
+        heads, zero = out.shape[1], zeros(lanes)
+        for i in range(*share_of_rows(rowptr, part, parts)):
+            for head in range(0, heads, lanes):
+                places, total = range(rowptr[i] * heads + head, rowptr[i + 1] * heads, heads), zero
+                for at in places:
+                    total = plus(total, load_like(out, at, zero))
+                for at in places:
+                    store(out, at, over(load_like(out, at, zero), total))
+
+    return kernel
+
+
+@cache
+def _through_softmax(lanes: int) -> Any:
+    @parallel
+    def kernel(
+        rowptr: np.ndarray,
+        weights: np.ndarray,
+        grad: np.ndarray,
+        out: np.ndarray,
+        part: int,
+        parts: int,
+    ) -> None:
+        heads, zero = out.shape[1], zeros(lanes)
+        for i in range(*share_of_rows(rowptr, part, parts)):
+            for head in range(0, heads, lanes):
+                places, mean = range(rowptr[i] * heads + head, rowptr[i + 1] * heads, heads), zero
+                for at in places:
+                    mean = plus(
+                        mean, times(load_like(weights, at, zero), load_like(grad, at, zero))
+                    )
+                for at in places:
+                    centred = add_scaled(load_like(grad, at, zero), np.float32(-1), mean)
+                    store(out, at, times(load_like(weights, at, zero), centred))
+
+    return kernel
+
+
+@cache
+def _sum_slopes(lanes: int, together: int) -> Any:
+    @parallel
+    def kernel(
+        rowptr: np.ndarray,
+        col: np.ndarray,
+        grad: np.ndarray,
+        own: np.ndarray,
+        other: np.ndarray,
+        slope: float,
+        out: np.ndarray,
+        part: int,
+        parts: int,
+    ) -> None:
+        (_, heads, span), zero, leak = own.shape, zeros(lanes), np.float32(slope)
+        width = heads * span
+        for i in range(*share_of_rows(rowptr, part, parts)):
+            for head in range(0, heads, together):
+                for c in range(head * span, (head + together) * span, lanes):
+                    mine, total = load_like(own, i * width + c, zero), zero
+                    for e in range(rowptr[i], rowptr[i + 1]):
+                        look_ahead(other, col, e, c, lanes)
+                        z = plus(mine, load_like(other, col[np.uint64(e)] * width + c, zero))
+                        shares = spread(load_like(grad, e * heads + head, zeros(together)), zero)
+                        total = add_product(total, shares, leaky_slope(z, leak))
+                    store(out, i * width + c, total)
+
+    return kernel

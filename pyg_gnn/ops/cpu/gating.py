@@ -6,14 +6,26 @@ from typing import Any
 import numpy as np
 
 from pyg_gnn.ops.cpu.launch import inner
-from pyg_gnn.ops.cpu.rows import dot
 from pyg_gnn.ops.cpu.simd import (
     add_scaled,
+    lane_sum,
     lanes_of,
     load_like,
+    plus,
     scaled,
     store,
+    times,
 )
+
+
+@inner
+def dot(zero: Any, a: np.ndarray, in_a: int, b: np.ndarray, in_b: int, count: int) -> np.float32:
+    """Of `count` values from those places on. The lanes of `zero` divide that number."""
+    total, c = zero, 0
+    while c < count:
+        total = plus(total, times(load_like(a, in_a + c, zero), load_like(b, in_b + c, zero)))
+        c += lanes_of(zero)
+    return lane_sum(total)
 
 
 @inner

@@ -1,6 +1,6 @@
 """So many `lanes` of a row at a time, in registers; the last tile may overlap the one before.
 
-A winner is one more than its node, and zero where the `floor` won.
+A winner is one more than its node (with weights, its entry), and zero where the `floor` won.
 """
 
 from functools import cache
@@ -18,24 +18,28 @@ from pyg_gnn.ops.cpu.simd import (
     load_like,
     new_holder,
     plus,
+    scaled,
     store,
     zeros,
 )
 
-NO_WINNERS = np.empty((0, 0), np.int32)  # None would be a second kernel to compile
+# None would be a second kernel to compile.
+_NO_WEIGHT, _NO_WINNERS = np.empty(0, np.float32), np.empty((0, 0), np.int32)
 
 
 def forward(
     rowptr: Tensor,
     col: Tensor,
+    weight: Tensor | None,
     active: Tensor,
     x: Tensor,
     floor: float,
     winner: Tensor | None,
     out: Tensor,
 ) -> None:
-    kernel = _maxima(lanes_within(x.shape[1]))
-    kernel(rowptr, col, active, x, floor, NO_WINNERS if winner is None else winner, out)
+    weights = _NO_WEIGHT if weight is None else weight
+    winners = _NO_WINNERS if winner is None else winner
+    _maxima(lanes_within(x.shape[1]))(rowptr, col, weights, active, x, floor, winners, out)
 
 
 def backward(rowptr: Tensor, col: Tensor, winner: Tensor, grad: Tensor, grad_x: Tensor) -> None:
@@ -48,6 +52,7 @@ def _maxima(lanes: int) -> Any:
     def kernel(
         rowptr: np.ndarray,
         col: np.ndarray,
+        weight: np.ndarray,
         active: np.ndarray,
         x: np.ndarray,
         floor: float,
@@ -67,6 +72,8 @@ def _maxima(lanes: int) -> Any:
                     j = col[index(e)]
                     if active[index(j)]:
                         value = load_like(x, j * channels + c, zero)
+                        if len(weight):
+                            value, j = scaled(weight[index(e)], value), e
                         if len(winner):
                             holder = new_holder(holder, best, np.int32(j + 1), value)
                         best = larger(best, value)

@@ -1,18 +1,18 @@
 """Walking a matrix's rows: each thread's share, and reads that are asked for early."""
 
-from typing import Any
+import math
 
 import numpy as np
 import torch
 
 from pyg_gnn.ops.cpu.launch import inner
-from pyg_gnn.ops.cpu.simd import lane_sum, lanes_of, load_like, plus, prefetch, times
+from pyg_gnn.ops.cpu.simd import prefetch
 
 _CACHED_VALUES = 1 << 21  # a larger table's rows come from memory
 _AHEAD = 16  # entries
 
 AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
-_LANES = 64, 16, 4, 1
+_LANES = 64, 16, 8, 4, 1
 
 
 def lanes_within(channels: int) -> int:
@@ -20,8 +20,14 @@ def lanes_within(channels: int) -> int:
     return next((lanes for lanes in _LANES if lanes <= channels), 1)
 
 
-def lanes_dividing(channels: int, most: int = 64) -> int:
-    return next(lanes for lanes in _LANES if lanes <= most and channels % lanes == 0)
+def lanes_dividing(channels: int) -> int:
+    return next(lanes for lanes in _LANES if channels % lanes == 0)
+
+
+def head_tile(heads: int, span: int) -> tuple[int, int]:
+    """The lanes of a tile, and how many heads of `span` channels it holds. Narrow ones share it."""
+    together = math.gcd(heads, _LANES[0] // span) if _LANES[0] % span == 0 else 1
+    return (together * span if together > 1 else lanes_dividing(span)), together
 
 
 @inner
@@ -52,19 +58,9 @@ def _first_row(rowptr: np.ndarray, part: int, parts: int) -> int:
 def look_ahead(x: np.ndarray, col: np.ndarray, entry: int, channel: int, lanes: int) -> None:
     """Announce the `lanes` from `channel` of the row of `x` that a later entry names."""
     if x.size > _CACHED_VALUES and entry + _AHEAD < len(col):
-        coming = col[np.uint64(entry + _AHEAD)] * x.shape[1] + channel
+        coming = col[np.uint64(entry + _AHEAD)] * (x.strides[0] // 4) + channel
         for line in range(0, lanes + 15, 16):
             prefetch(x, coming + line)
-
-
-@inner
-def dot(zero: Any, a: np.ndarray, in_a: int, b: np.ndarray, in_b: int, count: int) -> np.float32:
-    """Of `count` values from those places on. The lanes of `zero` divide that number."""
-    total, c = zero, 0
-    while c < count:
-        total = plus(total, times(load_like(a, in_a + c, zero), load_like(b, in_b + c, zero)))
-        c += lanes_of(zero)
-    return lane_sum(total)
 
 
 @inner

@@ -42,6 +42,19 @@ def _in_each_lane(builder: Any, value: Any, count: int) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_INT, count)(None))
 
 
+def _pick(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, len(lanes))(lanes))
+
+
+def _add_product(builder: Any, total: Any, first: Any, second: Any) -> Any:
+    kind, name = (
+        ir.FunctionType(total.type, [total.type] * 3),
+        f"llvm.fmuladd.v{total.type.count}f32",
+    )
+    fused = cgutils.get_or_insert_function(builder.module, kind, name)
+    return builder.call(fused, [first, second, total])
+
+
 def _beats(builder: Any, value: Any, best: Any) -> Any:
     is_nan = builder.fcmp_unordered("uno", value, value)
     return builder.or_(builder.fcmp_ordered(">", value, best), is_nan)
@@ -117,15 +130,18 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
 
 
 @intrinsic
+def add_product(_: Any, total: Any, first: Any, second: Any) -> Any:
+    """`total + first * second`."""
+    return total(total, total, total), lambda _, builder, __, args: _add_product(builder, *args)
+
+
+@intrinsic
 def add_scaled(_: Any, total: Any, scale: Any, value: Any) -> Any:
     """`total + scale * value`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector, count = total.vector, total.vector.count
-        scales = _in_each_lane(builder, args[1], count)
-        kind = ir.FunctionType(vector, [vector] * 3)
-        fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{count}f32")
-        return builder.call(fused, [scales, args[2], args[0]])
+        scales = _in_each_lane(builder, args[1], total.vector.count)
+        return _add_product(builder, args[0], scales, args[2])
 
     return total(total, types.float32, total), emit
 
@@ -149,6 +165,11 @@ def times(_: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
+def over(_: Any, first: Any, second: Any) -> Any:
+    return first(first, first), lambda context, builder, signature, args: builder.fdiv(*args)
+
+
+@intrinsic
 def lane_sum(_: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), value.vector])
@@ -157,6 +178,32 @@ def lane_sum(_: Any, value: Any) -> Any:
         return builder.call(add, [ir.FloatType()(-0.0), args[0]], fastmath=("reassoc",))
 
     return types.float32(value), emit
+
+
+@intrinsic
+def spread(_: Any, value: Any, like: Any) -> Any:
+    """Each lane of `value`, repeated over its span of the lanes of `like`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        count = like.vector.count
+        return _pick(builder, args[0], [k * value.vector.count // count for k in range(count)])
+
+    return like(value, like), emit
+
+
+@intrinsic
+def span_sums(_: Any, value: Any, like: Any) -> Any:
+    """For each lane of `like`, the sum of its span of `value`. A span's size is a power of two."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums, span = args[0], value.vector.count // like.vector.count
+        while span := span // 2:
+            low = [k for k in range(sums.type.count) if not k & span]
+            halves = _pick(builder, sums, low), _pick(builder, sums, [k + span for k in low])
+            sums = builder.fadd(*halves)
+        return sums
+
+    return like(value, like), emit
 
 
 @intrinsic

@@ -6,56 +6,73 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from pyg_gnn.ops.cpu.launch import parallel
+from pyg_gnn.ops.cpu.launch import as_arrays, parallel
 from pyg_gnn.ops.cpu.rows import (
-    dot,
-    lanes_dividing,
+    head_tile,
     lanes_within,
     look_ahead,
     share_of,
     share_of_rows,
 )
-from pyg_gnn.ops.cpu.simd import add_scaled, load_like, store, zeros
+from pyg_gnn.ops.cpu.simd import (
+    add_product,
+    filled,
+    load_like,
+    span_sums,
+    spread,
+    store,
+    zeros,
+)
 
 _NO_WEIGHT = np.empty(0, np.float32)  # None would be a second kernel to compile
 
 
-def forward(rowptr: Tensor, col: Tensor, weight: Tensor | None, x: Tensor, out: Tensor) -> None:
-    _sums(lanes_within(x.shape[1]))(rowptr, col, _NO_WEIGHT if weight is None else weight, x, out)
+def forward(
+    rowptr: Tensor, col: Tensor, weight: Tensor | None, heads: int, x: Tensor, out: Tensor
+) -> None:
+    weights = _NO_WEIGHT if weight is None else as_arrays(weight)[0].ravel()
+    tile = head_tile(heads, x.shape[1] // heads) if heads > 1 else (lanes_within(x.shape[1]), 1)
+    _sums(*tile)(rowptr, col, weights, heads, x, out)
 
 
 def entry_products(row: Tensor, col: Tensor, left: Tensor, right: Tensor, out: Tensor) -> None:
-    _dots(lanes_dividing(left.shape[1], 16))(row, col, left, right, out)
+    _dots(*head_tile(out.shape[1], left.shape[1] // out.shape[1]))(row, col, left, right, out)
 
 
 @cache
-def _sums(lanes: int) -> Any:
+def _sums(lanes: int, together: int) -> Any:
     @parallel
     def kernel(
         rowptr: np.ndarray,
         col: np.ndarray,
         weight: np.ndarray,
+        heads: int,
         x: np.ndarray,
         out: np.ndarray,
         part: int,
         parts: int,
     ) -> None:
-        channels, zero = x.shape[1], zeros(lanes)
+        channels, zero, ones = x.shape[1], zeros(lanes), filled(zeros(together), np.float32(1))
+        span = channels // heads
         for i in range(*share_of_rows(rowptr, part, parts)):
-            for tile in range(0, channels, lanes):
-                c, total = min(tile, channels - lanes), zero  # The last tile may overlap.
-                # An unsigned index spares the test for wrapping.
-                for e in range(np.uint64(rowptr[i]), np.uint64(rowptr[i + 1])):
-                    look_ahead(x, col, np.int64(e), c, lanes)
-                    w = weight[e] if len(weight) else np.float32(1)
-                    total = add_scaled(total, w, load_like(x, col[e] * channels + c, zero))
-                store(out, i * channels + c, total)
+            for head in range(0, heads, together):
+                start, end = head * span, (head + together) * span
+                for tile in range(start, end, lanes):
+                    c, total = min(tile, end - lanes), zero  # The last tile may overlap.
+                    for e in range(rowptr[i], rowptr[i + 1]):
+                        look_ahead(x, col, e, c, lanes)
+                        w = load_like(weight, e * heads + head, ones) if len(weight) else ones
+                        j = col[np.uint64(e)]  # An unsigned index spares the test for wrapping.
+                        total = add_product(
+                            total, spread(w, zero), load_like(x, j * channels + c, zero)
+                        )
+                    store(out, i * channels + c, total)
 
     return kernel
 
 
 @cache
-def _dots(lanes: int) -> Any:
+def _dots(lanes: int, together: int) -> Any:
     @parallel
     def kernel(
         row: np.ndarray,
@@ -66,8 +83,16 @@ def _dots(lanes: int) -> Any:
         part: int,
         parts: int,
     ) -> None:
-        (first, last), channels, zero = share_of(len(col), part, parts), left.shape[1], zeros(lanes)
-        for e in range(np.uint64(first), np.uint64(last)):
-            out[e] = dot(zero, left, row[e] * channels, right, col[e] * channels, channels)
+        channels, heads, zero = left.shape[1], out.shape[1], zeros(lanes)
+        span = channels // heads
+        for e in range(*share_of(len(col), part, parts)):
+            i, j = row[e] * channels, col[e] * channels
+            for head in range(0, heads, together):
+                total, c = zero, head * span
+                while c < (head + together) * span:
+                    look_ahead(right, col, e, c, lanes)
+                    sides = load_like(left, i + c, zero), load_like(right, j + c, zero)
+                    total, c = add_product(total, *sides), c + lanes
+                store(out, e * heads + head, span_sums(total, zeros(together)))
 
     return kernel

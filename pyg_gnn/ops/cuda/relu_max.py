@@ -8,7 +8,7 @@ from pyg_gnn.ops.cuda.launch import gather_rows, launch_rows, row_tile
 
 @triton.jit(do_not_specialize=["num_rows"])
 def _forward(
-    rowptr, col, active, x, floor, winner, out, num_rows, channels,
+    rowptr, col, weight, active, x, floor, winner, out, num_rows, channels,
     ROWS: tl.constexpr, EDGES: tl.constexpr, CHANNELS: tl.constexpr,
 ):  # fmt: skip
     _, start, end, channel, place, inside = row_tile(rowptr, num_rows, channels, ROWS, CHANNELS)
@@ -22,6 +22,8 @@ def _forward(
         source = tl.load(col + entry, present, 0)
         present &= tl.load(active + source, present, 0) != 0
         value = gather_rows(x, source, present, channel, channels, floor)
+        if weight is not None:  # The winner is then an entry.
+            value, source = value * tl.load(weight + entry, present, 1.0)[:, :, None], entry
         poison += tl.sum(tl.where(value != value, value, 0.0), 1)
         top = tl.max(value, 1)
         first = tl.min(
