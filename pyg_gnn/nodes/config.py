@@ -20,7 +20,7 @@ _Factor = Annotated[float, Field(ge=0.01, lt=2)]
 
 
 class NodeConfig(RunConfig):
-    """docs/nodes.md describes each field. `candidates` fills in those that are None."""
+    """docs/node-models.md describes each field. `candidates` fills in those that are None."""
 
     data: str | None = None
     nodes: Paths | None = None
