@@ -45,7 +45,7 @@ def train(task: str, options: dict[str, Any], next_command: Callable[[Any, Path]
             return
         model = load_task(task).train(out=out, **options)
     # An old run may lack these.
-    metrics = {"candidates": {}, "refit": False, "train": {}} | model.metrics
+    metrics = {"candidates": {}, "train": {}} | model.metrics
     say_metrics(metrics["candidates"], "Candidates, on validation")
     if rows := metrics.get("search"):
         best = max(rows, key=lambda row: -math.inf if row["quality"] is None else row["quality"])
@@ -54,8 +54,6 @@ def train(task: str, options: dict[str, Any], next_command: Callable[[Any, Path]
     if hasattr(model.config, "model"):
         say(f"\nmodel: {' + '.join(metrics.get('members') or [model.config.model])}")
     say_metrics({part: metrics[part] for part in ("train", "validation", "test")})
-    if metrics["refit"]:
-        say(metrics["data"]["refit"])
     say(f"\nThe run is in {out}; open {out / 'report.html'} for the charts.")
     say(f"Next: {_command_line(task, *next_command(model.config, out))}")
 

@@ -48,6 +48,6 @@ class Outcomes:
                 name: gain[rows].mean() if rows.any() else np.nan for name, gain in gains.items()
             }
             listed = np.bincount(lists[rows].ravel() + 1, minlength=1)[1:]
-            values["coverage"] = np.count_nonzero(listed) / self.num_items
+            values["coverage"] = np.count_nonzero(listed) / self.num_items if rows.any() else np.nan
             found |= {f"{name}_{TOP}{suffix}": float(value) for name, value in values.items()}
         return found | {"share_repeated": float(self.is_repeat.mean())}
