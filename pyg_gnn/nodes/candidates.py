@@ -24,6 +24,7 @@ TRIAL_STEPS, LONG_STEPS = 120, 600  # of a deep network on the whole graph
 _FEWEST_STEPS = 40  # below which a trial shows nothing, whatever the budget
 _STEPS_PER_EPOCH = 10
 _SHALLOW_SHARE, _TRIAL_SHARE = 0.1, 0.2  # of the budget, for one trial
+_MOST_GROWTH = 1.25  # of a search's trial over the default, in time
 _BEHIND, _FAR_BEHIND, _NOTHING_TO_GAIN = 0.01, 0.08, 0.995  # in quality
 _WIDE = 64  # features
 _MANY_NODES = 200_000  # Inference holds three hidden vectors for each.
@@ -80,6 +81,12 @@ class CandidatePlan:
             if name not in trials:
                 return {name: config}
         return {}
+
+    def affords(self, config: NodeConfig, default: Trial) -> bool:
+        """A search's trial may cost about what the `default` did, or little of the budget."""
+        seconds = self._steps(config, len(default.history)) * self._step_seconds(config)
+        little = _SHALLOW_SHARE * self.config.time_budget
+        return seconds <= max(_MOST_GROWTH * self._seconds(default), little)
 
     def _ideas(self, trials: dict[str, Trial], left: float) -> Iterator[tuple[str, NodeConfig]]:
         """In the order in which to try them. `left` is a share of the budget."""

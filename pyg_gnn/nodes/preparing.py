@@ -98,6 +98,9 @@ class PreparedNodes(Prepared):
                 space["layers"] = [2, 3, 5]
         return space
 
+    def affords(self, config: Any, default: Trial) -> bool:
+        return self._plan.affords(config, default)
+
     def carry_over(self, network: Any, config: Any) -> None:
         encoder = self._encoding(config).encoder
         weekly.carry_over(network, config, encoder, self.target, self.examples.earlier)

@@ -1,7 +1,7 @@
 """Fitting a task's candidates to prepared data, and keeping the one that validation prefers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,8 +10,9 @@ import torch
 from pyg_gnn.data.splits import shuffled
 from pyg_gnn.runs.folder import RunFolder
 from pyg_gnn.runs.model import TrainedModel
-from pyg_gnn.runs.search import search
+from pyg_gnn.runs.search import Watcher, search
 from pyg_gnn.runs.task import Prepared, Trial
+from pyg_gnn.storage.tensors import load_tensors
 from pyg_gnn.training import fit
 from pyg_gnn.training.loop import Callback
 from pyg_gnn.training.objective import Metrics
@@ -31,8 +32,12 @@ def fit_candidate(
     config: Any,
     checkpoint: Path | None = None,
     callbacks: Sequence[Callback] = (),
+    watcher: Watcher | None = None,
 ) -> Trial:
-    """Beside what `fit` gives, an epoch's row has its `quality` if there is validation."""
+    """Beside what `fit` gives, an epoch's row has its `quality` if there is validation.
+
+    The `watcher` is a callback that also gets the checkpoint's epochs, so a kill does not sway it.
+    """
     with seeded(config.seed, torch.device("cpu")):
         network, train, validation, objective = prepared.setup(config)
     if prepared.examples.earlier is not None:
@@ -42,6 +47,10 @@ def fit_candidate(
         metrics = _watched(row)
         return row | {"quality": objective.quality(metrics)} if metrics else row
 
+    if watcher:
+        callbacks = [*callbacks, watcher]
+        for row in _saved_epochs(checkpoint):
+            watcher(row)
     told = [lambda row, callback=callback: callback(judged(row)) for callback in callbacks]
     options: dict[str, Any] = {"objective": objective, "config": config, "checkpoint": checkpoint}
     history = [*map(judged, fit(network, train, validation, callbacks=told, **options))]
@@ -50,6 +59,14 @@ def fit_candidate(
     seconds = sum(row["seconds"] for row in history) / steps
     quality = max(-math.inf, kept.get("quality", -math.inf))  # never NaN
     return Trial(config, network, history, seconds, _watched(kept), quality)
+
+
+def _saved_epochs(checkpoint: Path | None) -> Iterator[dict[str, float]]:
+    """With the quality that was saved, as an objective may need a batch before it can judge."""
+    if checkpoint and checkpoint.exists():
+        state = load_tensors(checkpoint, mapped=False)[1]["state"]
+        for row, quality in zip(state["history"], state["qualities"], strict=True):
+            yield row | {"quality": quality}
 
 
 def _watched(row: dict[str, float]) -> Metrics:
@@ -69,8 +86,8 @@ def choose(
         borrowed = split.validating_on(rows[: len(rows) // BORROWED_ONE_IN])
         stage = type(prepared)(prepared.config, examples, borrowed)
 
-    def fit_one(name: str, config: Any, *more: Callback) -> Trial:
-        return fit_candidate(stage, config, folder.checkpoint(name), [*callbacks, *more])
+    def fit_one(name: str, config: Any, watcher: Watcher | None = None) -> Trial:
+        return fit_candidate(stage, config, folder.checkpoint(name), callbacks, watcher)
 
     trials: dict[str, Trial] = {}
     while candidates:

@@ -1,17 +1,19 @@
 """A search of settings with Optuna, around the best of a task's own candidates."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.progress import progress
 from pyg_gnn.runs.task import Prepared, Trial
-from pyg_gnn.training.checkpoint import History
 
 _STAGES, _SAFE_STAGES = 10, 4  # of a trial; a schedule's first epochs say little of its last
+_LAST_STAGE = 15  # Patience would let a slow learner take many times the default's epochs.
 _RANDOM_TRIALS = 5
 
-Fit = Callable[[str, Any, Callable[[dict[str, float]], bool]], Trial]
+Watcher = Callable[[dict[str, float]], bool]
+Fit = Callable[[str, Any, Watcher], Trial]
 
 
 def import_optuna() -> Any:
@@ -32,7 +34,7 @@ def search(prepared: Prepared, first: Trial, fit: Fit) -> Iterator[tuple[dict[st
     optuna, asked, base = import_optuna(), prepared.config, first.config
     fields = type(asked).model_fields
     space = {
-        name: _distribution(optuna, values, getattr(base, name))
+        name: values
         for name, values in prepared.search_space(base).items()
         if getattr(asked, name) == fields[name].default
     }
@@ -40,6 +42,15 @@ def search(prepared: Prepared, first: Trial, fit: Fit) -> Iterator[tuple[dict[st
         raise InputError(
             "--trials has nothing to search, as each setting is given. Leave some out."
         )
+    # Sizes cost time together, so they are drawn together: by their place in this list.
+    sizes = _affordable_sizes(prepared, first, space)
+    distributions = {
+        name: _between(optuna, bounds, getattr(base, name))
+        for name, bounds in space.items()
+        if name not in sizes[0]
+    }
+    usual = {name: getattr(base, name) for name in distributions} | {"size": 0}
+    distributions["size"] = optuna.distributions.CategoricalDistribution(range(len(sizes)))
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
@@ -48,42 +59,62 @@ def search(prepared: Prepared, first: Trial, fit: Fit) -> Iterator[tuple[dict[st
             sampler=optuna.samplers.TPESampler(seed=asked.seed, n_startup_trials=_RANDOM_TRIALS),
             pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=_SAFE_STAGES),
         )
-        study.enqueue_trial({name: getattr(base, name) for name in space})
+        study.enqueue_trial(usual)
         for number in progress(range(asked.trials), description="Trials"):
-            watcher = _Watcher(study.ask(space), base.epochs)
-            settings = watcher.trial.params
-            trial = fit(f"trial-{number}", base.replace(**settings), watcher) if number else first
-            pruned = watcher.replay(trial.history) and bool(number)
-            study.tell(watcher.trial, max(trial.quality, -1e30))
-            row = {"trial": number, **settings, "epochs": len(trial.history), "pruned": pruned}
-            yield row | {"quality": trial.quality}, trial
+            pruner = _Pruner(study.ask(distributions), first)
+            drawn = pruner.trial.params | sizes[pruner.trial.params["size"]]
+            settings = {name: drawn[name] for name in space}
+            trial = fit(f"trial-{number}", base.replace(**settings), pruner) if number else first
+            for epoch in trial.history:  # It has not watched the default, nor any on other ranks.
+                pruner(epoch)
+            study.tell(pruner.trial, max(trial.quality, -1e30))
+            row = {"trial": number, **settings, "epochs": len(trial.history)}
+            yield row | {"pruned": pruner.pruned and number > 0, "quality": trial.quality}, trial
     finally:
         optuna.logging.set_verbosity(verbosity)
 
 
-class _Watcher:
-    """A callback that stops a trial which is behind the median of the earlier ones."""
+class _Pruner:
+    """A callback that stops a trial which is behind the median of the earlier ones, or overdue.
 
-    def __init__(self, trial: Any, epochs: int) -> None:
-        self.trial, self.epochs, self.stages = trial, epochs, set[int]()
+    A stage is a tenth of the epochs that the default ran, which patience may have cut short.
+    """
+
+    def __init__(self, trial: Any, default: Trial) -> None:
+        self.trial, self.stages, self.pruned = trial, set[int](), False
+        self.most_epochs, patience = default.config.epochs, default.config.patience
+        # A default that diverged ran too few epochs to go by.
+        fewest = min(patience or self.most_epochs, self.most_epochs)
+        self.usual_epochs = max(len(default.history), fewest)
 
     def __call__(self, row: dict[str, float]) -> bool:
-        if (stage := int(_STAGES * row["epoch"] / self.epochs)) in self.stages:
-            return False
-        self.stages.add(stage)
-        self.trial.report(row["quality"], stage)
-        return stage < _STAGES and bool(self.trial.should_prune())
-
-    def replay(self, history: History) -> bool:
-        """Report the epochs that came from a checkpoint. Returns whether it was pruned."""
-        for row in history:
-            self(row)
-        return len(history) < self.epochs and bool(self.trial.should_prune())
+        if (stage := int(_STAGES * row["epoch"] / self.usual_epochs)) not in self.stages:
+            self.stages.add(stage)
+            self.trial.report(row["quality"], stage)
+            if row["epoch"] < self.most_epochs:
+                self.pruned |= stage >= _LAST_STAGE or bool(self.trial.should_prune())
+        return self.pruned
 
 
-def _distribution(optuna: Any, values: Any, usual: Any) -> Any:
+def _affordable_sizes(
+    prepared: Prepared, first: Trial, space: dict[str, Any]
+) -> list[dict[str, Any]]:
+    """Combinations of the settings that have a list of values. The default's own comes first."""
+    choices = {
+        name: dict.fromkeys([getattr(first.config, name), *values])
+        for name, values in space.items()
+        if isinstance(values, list)
+    }
+    own, *others = (
+        dict(zip(choices, values, strict=True)) for values in itertools.product(*choices.values())
+    )
+    return [
+        own,
+        *(size for size in others if prepared.affords(first.config.replace(**size), first)),
+    ]
+
+
+def _between(optuna: Any, bounds: tuple[float, float], usual: float) -> Any:
     """It holds the `usual` value too."""
-    if isinstance(values, list):
-        return optuna.distributions.CategoricalDistribution(list(dict.fromkeys([usual, *values])))
-    low, high = min(values[0], usual), max(values[1], usual)
+    low, high = min(bounds[0], usual), max(bounds[1], usual)
     return optuna.distributions.FloatDistribution(low, high, log=low > 0)

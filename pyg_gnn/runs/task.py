@@ -79,6 +79,10 @@ class Prepared(ABC):
         """What `trials` vary around the best candidate: a list of values, or a pair of bounds."""
         return {"lr": (config.lr / 5, config.lr * 5)} if config.lr else {}
 
+    def affords(self, config: Any, default: Trial) -> bool:
+        """Whether a trial may have the sizes of `config`, given what the `default` cost."""
+        return True
+
     def carry_over(self, network: Module, config: Any) -> None:
         """Give a new `network` what `examples.earlier` has learned."""
         load_what_fits(network, self.examples.earlier.network.state_dict())

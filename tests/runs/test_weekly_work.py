@@ -16,6 +16,7 @@ from pyg_gnn.data.clicks.graphs import build_graphs
 from pyg_gnn.data.clicks.item_graph import Edge, Item
 from pyg_gnn.datasets import demo_events
 from pyg_gnn.errors import InputError
+from pyg_gnn.nodes.objective import NodeObjective
 from pyg_gnn.training import MLflow, TensorBoard
 
 NEXT = {
@@ -162,6 +163,45 @@ def test_weak_trials_are_pruned(tables):
     rows = nodes.train(**tables, model="linear", epochs=20, trials=12).metrics["search"]
     assert {row["pruned"] for row in rows} == {False, True}
     assert all(row["pruned"] == (row["epochs"] < 20) for row in rows)
+
+
+def script_qualities(monkeypatch, qualities):
+    """The epochs of all trials get them in turn."""
+    script = iter(qualities)
+    monkeypatch.setattr(NodeObjective, "metrics", lambda *_: {"scripted": next(script, 0.0)})
+    monkeypatch.setattr(NodeObjective, "quality", lambda _, metrics: metrics["scripted"])
+
+
+def test_trials_are_stopped_by_the_epochs_that_patience_left_the_default(tables, monkeypatch):
+    rising = np.linspace(0.5, 0.9, 15).tolist()
+    script_qualities(monkeypatch, [0.5] * 10 + rising * 2 + [0.1] * 10)
+    rows = nodes.train(**tables, model="linear", epochs=300, patience=9, trials=4).metrics["search"]
+    assert [row["epochs"] for row in rows] == [10, 15, 15, 4]
+    assert [row["pruned"] for row in rows] == [False, True, True, True]
+
+
+@pytest.mark.parametrize(("budget", "grows"), [(0.01, False), (60, True)])
+def test_a_trial_outgrows_the_default_only_if_the_budget_makes_that_cheap(tables, budget, grows):
+    settings = {"model": "deep", "direction": False, "epochs": 1, "trials": 6}
+    rows = nodes.train(**tables, **settings, time_budget=budget).metrics["search"]
+    sizes = [row["hidden"] * row["layers"] for row in rows]
+    assert min(sizes) < sizes[0]
+    assert (max(sizes) > 1.5 * sizes[0]) == grows
+
+
+def test_a_resumed_trial_is_pruned_by_all_of_its_epochs(tables, tmp_path, monkeypatch):
+    """Its first epoch is its best, and keeps it ahead of the median to the end."""
+    monkeypatch.setattr("pyg_gnn.training.loop.CHECKPOINT_SECONDS", 0)
+    script_qualities(monkeypatch, [0.5] * 15 + [0.9] + [0.1] * 5)
+
+    def kill(row):
+        if row["quality"] == 0.1:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        nodes.train(**tables, model="linear", epochs=5, trials=4, out=tmp_path, callbacks=kill)
+    last = nodes.train(**tables, out=tmp_path, resume=True).metrics["search"][-1]
+    assert (last["epochs"], last["pruned"], last["quality"]) == (5, False, 0.9)
 
 
 def test_tensorboard_gets_each_epoch(tables, tmp_path):
