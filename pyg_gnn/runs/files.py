@@ -18,6 +18,9 @@ FILES = (MODEL, VOCABULARIES, PREDICTIONS, METRICS, CONFIG, REPORT, MANIFEST)
 # A run that replaces another trains in this subfolder. Once its manifest says "finished" it is the
 # run, and its files move up one by one, the manifest last.
 NEXT = ".next"
+SUMMARY = "summary.json"  # of several seeds, each of which has a run in a subfolder
+# Seeds that replace something train in this subfolder. Once it has a summary they move up.
+NEXT_SEEDS = ".next-seeds"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,12 +75,38 @@ def is_finished(path: Path) -> bool:
     return (path / MANIFEST).is_file() and bool(read_json(path / MANIFEST).get("finished"))
 
 
+def is_run(path: Path) -> bool:
+    """Finished or not, and of any task. Another program's run.json does not count."""
+    return {"format", "task", "finished"} <= _json_or_nothing(path / MANIFEST).keys()
+
+
+def seed_folder(path: Path, seed: int) -> Path:
+    return path / f"seed-{seed}"
+
+
+def summed_up_seeds(path: Path) -> list[int]:
+    """Those in the folder's summary. Another program's summary.json lists none."""
+    summary = _json_or_nothing(path / SUMMARY)
+    seeds = summary.get("seeds") if {"validation", "test"} <= summary.keys() else None
+    return seeds if isinstance(seeds, list) and all(type(s) is int for s in seeds) else []
+
+
+def _json_or_nothing(path: Path) -> dict[str, Any]:
+    try:
+        return read_json(path)
+    except InputError:
+        return {}
+
+
 def task_of(path: Path) -> str:
     return str(_manifest(path / NEXT if is_finished(path / NEXT) else path).get("task"))
 
 
 def _manifest(path: Path) -> dict[str, Any]:
     if not (path / MANIFEST).is_file():
+        if seeds := summed_up_seeds(path):
+            one = seed_folder(path, seeds[0])
+            raise InputError(f"{path} holds a run for each seed. Name one, such as {one}.")
         raise InputError(f"{path} is no run folder: it has no {MANIFEST}. Name the --out of train.")
     return read_json(path / MANIFEST)
 

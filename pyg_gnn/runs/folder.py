@@ -22,11 +22,16 @@ from pyg_gnn.runs.files import (
     METRICS,
     MODEL,
     NEXT,
+    NEXT_SEEDS,
     PREDICTIONS,
     REPORT,
+    SUMMARY,
     VOCABULARIES,
     is_finished,
+    is_run,
     read_manifest,
+    seed_folder,
+    summed_up_seeds,
     write_json,
 )
 from pyg_gnn.runs.model import TrainedModel
@@ -94,7 +99,7 @@ class RunFolder:
             self._work, due = ranks.gather((None, True))[0]
             yield due
         else:
-            with _locked(self.path):
+            with locked(self.path):
                 yield from self._write(self.path, earlier)
 
     @property
@@ -152,6 +157,7 @@ class RunFolder:
         write_json(work / MANIFEST, self._manifest | {"finished": True})
         if work != path:
             _publish(path)
+        _remove_seeds(path)  # Only now, so that no failure costs them.
         _remove(path, _CHECKPOINTS, *(_LEFTOVERS if earlier else ()))
 
     def _read_manifest(self, place: Path) -> dict[str, Any]:
@@ -163,19 +169,8 @@ class RunFolder:
         return next((place for place in places if (place / MANIFEST).exists()), None)
 
 
-def remove_run(path: Path) -> None:
-    """Delete the files that training wrote, and the folder unless it holds any others."""
-    with _locked(path):
-        for place in (path / NEXT, path):
-            _remove(place, _CHECKPOINTS, *FILES)
-    _remove(path, _LOCK)
-    for place in (path / NEXT, path):
-        with suppress(OSError):
-            place.rmdir()
-
-
 @contextmanager
-def _locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[None]:
     path.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(path / _LOCK).acquire(timeout=0)
@@ -186,6 +181,7 @@ def _locked(path: Path) -> Iterator[None]:
 
 
 def _publish(path: Path) -> None:
+    """Move the finished run in `NEXT` up."""
     # The model moves first, so this is not repeated after a kill.
     if (path / NEXT / FILES[0]).exists():
         _remove(path, PREDICTIONS)  # The new run may have none to replace them.
@@ -195,11 +191,62 @@ def _publish(path: Path) -> None:
     shutil.rmtree(path / NEXT, ignore_errors=True)
 
 
+def publish_seeds(path: Path) -> None:
+    """Move the runs in `NEXT_SEEDS` up, if all have finished. The caller holds the lock."""
+    if not (seeds := summed_up_seeds(path / NEXT_SEEDS)):
+        return
+    for seed in seeds:
+        new, place = seed_folder(path / NEXT_SEEDS, seed), seed_folder(path, seed)
+        with locked(place):
+            if new.exists():
+                shutil.rmtree(place / NEXT, ignore_errors=True)
+                shutil.move(new, place / NEXT)
+            if is_finished(place / NEXT):
+                _publish(place)
+            _remove(place, _CHECKPOINTS)
+    _remove_run(path)
+    _remove_listed(path, summed_up_seeds(path), kept=seeds)
+    (path / NEXT_SEEDS / SUMMARY).replace(path / SUMMARY)
+    shutil.rmtree(path / NEXT_SEEDS, ignore_errors=True)
+
+
+def _remove_seeds(path: Path) -> None:
+    """The seeds' runs and their summary, as a single run has taken their place."""
+    listed = summed_up_seeds(path)
+    _remove_listed(path, listed + summed_up_seeds(path / NEXT_SEEDS), kept=[])
+    if listed:
+        _remove(path, SUMMARY)
+    shutil.rmtree(path / NEXT_SEEDS, ignore_errors=True)
+
+
 def _remove(folder: Path, *patterns: str) -> None:
     for pattern in patterns:
         for file in folder.glob(pattern):
             if file.is_file():
                 file.unlink()
+
+
+def _remove_listed(path: Path, listed: list[int], kept: list[int]) -> None:
+    """Only runs that a summary has `listed`. Of any other seed's folder, the user is told."""
+    places = set(path.glob("seed-*/")) - {seed_folder(path, seed) for seed in kept}
+    for place in places & {seed_folder(path, seed) for seed in listed}:
+        if not place.is_symlink() and (is_run(place) or is_run(place / NEXT)):
+            with suppress(InputError, OSError):  # Another process trains in it, or it holds more.
+                with locked(place):
+                    _remove_run(place)
+                _remove(place, _LOCK)
+                place.rmdir()
+    if left := sorted(place.name for place in places if place.exists()):
+        logging.getLogger(__name__).warning(
+            f"{path} also holds {', '.join(left)}, which this training did not write."
+        )
+
+
+def _remove_run(path: Path) -> None:
+    if is_run(path):
+        _remove(path, _CHECKPOINTS, *FILES)
+    if is_run(path / NEXT):
+        shutil.rmtree(path / NEXT, ignore_errors=True)
 
 
 def _tell(message: str) -> None:
