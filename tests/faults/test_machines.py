@@ -82,7 +82,11 @@ def test_a_fork_after_use_gives_the_right_values(live_run):
 
 @on_linux
 def test_ranks_join_again_after_a_restart_and_score_each_row_once():
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    command = [
+        sys.executable,
+        HERE.parent / "training" / "forking_torchrun.py",
+        "--nproc-per-node=2",
+    ]
     command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     command += ["--max-restarts=1", HERE / "ranks_driver.py"]
     env = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}

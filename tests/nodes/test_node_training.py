@@ -137,7 +137,11 @@ def test_two_ranks_take_the_steps_of_one_process(files, tmp_path):
     # 180 training nodes leave a last batch of one, so one rank has nothing in it.
     settings = QUICK | {"batch_size": 179, "fanout": "3,2", "dropout": 0, "optimizer": "sgd"}
     settings["label_inputs"] = False  # As with dropout, each rank draws its own.
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    command = [
+        sys.executable,
+        ROOT / "tests" / "training" / "forking_torchrun.py",
+        "--nproc-per-node=2",
+    ]
     command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     command += [ROOT / "scripts" / "train_cora.py", "--data", files, "--out", tmp_path / "run"]
     command += [f"--set={key}={value}" for key, value in settings.items()]

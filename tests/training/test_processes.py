@@ -32,18 +32,21 @@ def test_two_ranks_equal_one_process_and_resume_after_one_is_killed(tmp_path):
     # 2,400 training sessions leave a last batch of one, so one rank has nothing in it.
     settings = {"batch_size": 2399, "epochs": 40, "dropout": 0, "device": "cpu", "optimizer": "sgd"}
     settings |= {"lr": 0.01}
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    command = [*launcher, ROOT / "scripts" / "train_recsys.py", "--clicks", clicks, "--buys", buys]
-    command += ["--out", tmp_path, "--resume", *(f"--set={k}={v}" for k, v in settings.items())]
+    words = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+    words += ["--local-addr=127.0.0.1", ROOT / "scripts" / "train_recsys.py"]
+    words += ["--clicks", clicks, "--buys", buys, "--out", tmp_path, "--resume"]
+    words += [f"--set={key}={value}" for key, value in settings.items()]
     options = {"env": os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, "text": True}
 
+    command = [sys.executable, ROOT / "tests" / "training" / "forking_torchrun.py", *words]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL, **options) as job:
         while job.poll() is None and not any(tmp_path.glob("checkpoint-*")):
             time.sleep(0.01)
         psutil.Process(job.pid).children()[-1].send_signal(signal.SIGKILL)
         assert job.wait(60) != 0
     assert not json.loads((tmp_path / "run.json").read_text())["finished"]
+    # These ranks start and end as whole processes, as a user's do.
+    command = [sys.executable, "-m", "torch.distributed.run", *words]
     result = subprocess.run(command, capture_output=True, timeout=200, **options)
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("Next:") == 1
