@@ -11,6 +11,9 @@ from benchmarks.node_graphs import labelled_by_edges, payments
 from pyg_gnn import nodes
 from pyg_gnn.errors import InputError
 from pyg_gnn.loaders import inference
+from pyg_gnn.nodes.candidates import CandidatePlan, Sizes
+from pyg_gnn.nodes.config import NodeConfig
+from pyg_gnn.runs import Trial
 
 DEEP = {"model": "deep", "hidden": 16, "layers": 1, "epochs": 80, "lr": 0.03, "dropout": 0}
 
@@ -106,12 +109,24 @@ def test_a_large_graph_without_features_goes_by_structure_and_labels(make_tables
 
 def test_the_budget_goes_to_the_deep_network_only_while_it_gains(make_tables, tmp_path):
     tables = make_tables(600, signal=0, linked=0.55)
-    model = nodes.train(**tables, time_budget=4, hidden=8, direction=False, out=tmp_path)
+    model = nodes.train(**tables, time_budget=2, hidden=8, direction=False, out=tmp_path)
     assert "deeper" in model.metrics["candidates"]
     assert model.config.model == "deep"
     assert_frame_equal(nodes.load(tmp_path).predict(**tables), model.predict(**tables))
-    easy = nodes.train(**make_tables(signal=9), time_budget=4, hidden=8, direction=False)
+    easy = nodes.train(**make_tables(signal=9), time_budget=2, hidden=8, direction=False)
     assert "deeper" not in easy.metrics["candidates"]
+
+
+@pytest.mark.parametrize(("best_epoch", "last"), [(12, "deep-long"), (3, "deep-shrunk")])
+def test_the_deep_network_trains_longer_only_if_its_best_epoch_was_late(best_epoch, last):
+    plan = CandidatePlan(NodeConfig(), Sizes(600, 4800, 8, None, False), 360, 120, False)
+    history = [{"epoch": epoch, "kept": epoch == best_epoch} for epoch in range(1, 13)]
+    trials, candidates = {}, plan.first()
+    while candidates:
+        for name, config in candidates.items():
+            trials[name] = Trial(config, None, history, 0, {}, 0.7 if name == "deep" else 0.3)
+        candidates = plan.further(trials)
+    assert list(trials)[-1] == last
 
 
 def test_an_ensemble_is_saved_refitted_and_explained(tables, tmp_path, monkeypatch):
