@@ -8,11 +8,9 @@ from torch import Tensor
 from torch_geometric.typing import Adj, OptPairTensor, OptTensor, Size
 from torch_geometric.utils import add_self_loops, remove_self_loops
 
-from pyg_gnn.fused import base
 from pyg_gnn.fused.base import Call, Fused, is_plain, project
 from pyg_gnn.ops import CSR, dropout, spmm
 from pyg_gnn.ops.attention import attention
-from pyg_gnn.ops.backend import is_traced
 
 
 class _Terms(NamedTuple):
@@ -26,15 +24,14 @@ class _Terms(NamedTuple):
 
 class _FusedAttention(Fused):
     reductions = ("sum",)
-    passes: ClassVar[int]  # about how many tensors of all messages PyG makes
+    passes: ClassVar[int]  # how much more PyG does for each edge than with a plain sum
+
+    def _fewest_edges(self: Any, channels: int) -> int:
+        return max(super()._fewest_edges(self.heads * self.out_channels * self.passes), 32)
 
     def _attention_call(
         self: Any, x: Any, edge_index: Any, size: Size, edge_attr: Any, with_weights: bool | None
     ) -> Call | None:
-        if type(edge_index) is Tensor and edge_index.layout == torch.strided and not is_traced():
-            values = edge_index.shape[-1] * self.heads * self.out_channels
-            if values * self.passes < base.FEW_VALUES:
-                return None
         by_edge = edge_attr is not None or with_weights
         if (call := self._call(x, edge_index, None, size)) is None:
             return None

@@ -7,21 +7,22 @@ import torch_geometric.nn as pyg
 from torch import Tensor
 from torch.nn import Parameter
 from torch_geometric import EdgeIndex
-from torch_geometric.utils import scatter
 
 from pyg_gnn.fused.edges import Edges, Shape, weighted
 from pyg_gnn.nn.fused_conv import as_instance_of, has_hooks, is_watched
 from pyg_gnn.ops import CSR, linear, relu_max, spmm
 from pyg_gnn.ops.adjacency import adjacency
+from pyg_gnn.ops.backend import is_traced
 from pyg_gnn.ops.relu_max import weighted_max
 
-FEW_VALUES = 1 << 16  # in all messages: making those then takes less time than sorting the edges
+FEW_VALUES = 1 << 16
 REDUCTIONS = {
     pyg.SumAggregation: "sum",
     pyg.MeanAggregation: "mean",
     pyg.MaxAggregation: "max",
     pyg.MinAggregation: "min",
 }
+_EXTREMES = pyg.MaxAggregation, pyg.MinAggregation
 
 
 class Call(NamedTuple):
@@ -60,12 +61,14 @@ class Fused:
     def _call(
         self: Any, x: Any, edge_index: Any, weight: Any = None, size: Any = None
     ) -> Call | None:
-        if is_watched(self, self.original):
+        if is_traced() or not isinstance(edge_index, Tensor):
             return None
         sources, targets = x if isinstance(x, tuple | list) else (x, x)
-        if not is_plain(sources) or not (targets is None or is_plain(targets)):
+        if not is_plain(sources) or self._is_small(edge_index, sources.shape[1]):
             return None
-        if self.obstacle():
+        if not (targets is None or is_plain(targets)):
+            return None
+        if is_watched(self, self.original) or self.obstacle():
             return None
         if torch.is_autocast_enabled(sources.device.type) or not all(map(_may_skip, self._parts())):
             return None
@@ -82,6 +85,18 @@ class Fused:
             return None
         return Call(sources, targets, edges, shape, REDUCTIONS[type(self.aggr_module)])
 
+    def _is_small(self: Any, edge_index: Tensor, channels: int) -> bool:
+        """An extreme never is, so that the rule for ties does not depend on the size."""
+        count = edge_index.numel() // 2 if edge_index.layout == torch.strided else edge_index._nnz()
+        return (
+            count < self._fewest_edges(channels)
+            and type(self._modules.get("aggr_module")) not in _EXTREMES
+        )
+
+    def _fewest_edges(self, channels: int) -> int:
+        """With fewer, PyG's few operations take less time than sorting and launching kernels."""
+        return FEW_VALUES // max(channels, 1)
+
     def _parts(self: Any) -> list[Any]:
         """The submodules whose calls the fused path replaces."""
         return [part for name, part in self._modules.items() if name != "nn" and part is not None]
@@ -96,15 +111,11 @@ def project(layer: Any, x: Tensor) -> Tensor:
 
 def aggregate(call: Call, x: Tensor) -> Tensor:
     """The reduction of `x`, which has a row for each source, over each target's neighbours."""
-    edges, reduction = call.edges, call.reduction
-    if reduction in ("max", "min"):  # At any size, so that the rule for ties is always the same.
-        return _maximum(call, x) if reduction == "max" else -_maximum(call, -x)
-    if edges.count * x.shape[1] >= FEW_VALUES or type(edges.given) is not Tensor or edges.is_sparse:
-        return spmm(matrix_of(call), x)
-    source, target = edges.given.long().unbind()
-    messages = x.index_select(0, source)
-    messages = messages if edges.weight is None else messages * edges.weight[:, None]
-    return scatter(messages, target, 0, call.shape[0], reduction)
+    if call.reduction == "max":
+        return _maximum(call, x)
+    if call.reduction == "min":
+        return -_maximum(call, -x)
+    return spmm(matrix_of(call), x)
 
 
 def _maximum(call: Call, x: Tensor) -> Tensor:

@@ -2,7 +2,6 @@
 
 import weakref
 from collections.abc import Callable, Hashable
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -30,7 +29,7 @@ class Edges:
 
     def __init__(self, given: Tensor, indices: list[Tensor], weight: Tensor | None) -> None:
         self.given, self.weight, self.count = given, weight, indices[-1].shape[-1]
-        self.is_sparse, self._indices = given.layout != torch.strided, indices
+        self.is_sparse, self._entry = given.layout != torch.strided, _entry_for(given, indices)
 
     @classmethod
     def of(cls, given: Any, weight: Tensor | None) -> "Edges | None":
@@ -73,10 +72,6 @@ class Edges:
             return CSR.from_pairs(target, source, order, shape)
 
         return self.derived(("places", name, shape), sort)
-
-    @cached_property
-    def _entry(self) -> _Entry:
-        return _entry_for(self.given, self._indices)
 
     def _as_index(self) -> Tensor:
         indices = self._entry.indices

@@ -4,7 +4,6 @@ PyG reads the comments on types, for a subclass, from the first class of each na
 """
 
 from contextlib import nullcontext
-from functools import partial
 from typing import Any
 
 import torch.nn.functional as F
@@ -15,7 +14,15 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.typing import Adj, OptPairTensor, OptTensor, Size
 from torch_geometric.utils import add_self_loops
 
-from pyg_gnn.fused.base import Call, Fused, aggregate, aggregate_and_project, is_plain, project
+from pyg_gnn.fused.base import (
+    Call,
+    Fused,
+    aggregate,
+    aggregate_and_project,
+    is_plain,
+    matrix_of,
+    project,
+)
 from pyg_gnn.fused.edges import weighted
 from pyg_gnn.ops import CSR, linear, spmm
 from pyg_gnn.ops.adjacency import adjacency
@@ -40,12 +47,15 @@ class GCNConv(Fused, pyg.GCNConv):
         stored = self._cached_edge_index if self.normalize else None
         if (call := self._call(x, *(stored or (edge_index, edge_weight)))) is None:
             return super().forward(x, edge_index, edge_weight)
-        normalizes, weight = self.normalize and stored is None, self.lin.weight
-        summed = partial(spmm, self._normalized(call)) if normalizes else partial(aggregate, call)
+        matrix = self._normalized(call) if self.normalize and stored is None else matrix_of(call)
+        weight = self.lin.weight
         if weight.shape[1] <= weight.shape[0]:
-            return linear(summed(x), weight, self.bias)
-        out = summed(linear(x, weight))
+            return linear(spmm(matrix, x), weight, self.bias)
+        out = spmm(matrix, linear(x, weight))
         return out if self.bias is None else out.add_(self.bias)
+
+    def _fewest_edges(self, channels: int) -> int:
+        return 32 if self.normalize else super()._fewest_edges(channels)
 
     def _normalized(self, call: Call) -> CSR:
         edges, shape, loops = call.edges, call.shape, self.add_self_loops

@@ -2,11 +2,13 @@
 
 import copy
 import gc
+import io
 import pickle
 
 import pytest
 import torch
 import torch_geometric.nn as pyg
+from onnx.reference import ReferenceEvaluator
 from torch.autograd import forward_ad
 from torch.testing import assert_close
 from torch_geometric.explain.algorithm.utils import clear_masks, set_masks
@@ -143,3 +145,12 @@ def test_it_says_what_it_leaves_and_why(graph, capsys):
     doubled, plain = Doubled(5, 5), pyg.GraphConv(5, 5)
     plain.load_state_dict(doubled.state_dict())
     assert_close(doubled(*graph), plain(*graph, torch.full(graph[1].shape[1:], 2.0)))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:Exporting aten::index")
+def test_onnx_export_follows_other_edges(pair, graph):
+    (ours, theirs), (x, edges), file = pair, graph, io.BytesIO()
+    torch.onnx.export(ours, graph, file, input_names=["x", "edges"], dynamo=False)
+    inputs = {"x": x.numpy(), "edges": edges.flip(0).numpy()}
+    (found,) = ReferenceEvaluator(file.getvalue()).run(None, inputs)
+    assert_close(torch.from_numpy(found), theirs(x, edges.flip(0)))

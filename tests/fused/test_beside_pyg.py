@@ -138,17 +138,6 @@ def test_topk_pooling(seed, ratio, thresholded):
     assert_alike(*(results(pool, args, {}, [x], 2) for pool in (ours, layer)))
 
 
-@pytest.mark.parametrize("name", ["GCNConv", "SAGEConv", "GraphConv", "GINConv"])
-@settings(max_examples=10)
-@given(data=st.data())
-def test_few_edges_need_no_sort(name, monkeypatch, data):
-    monkeypatch.setattr("pyg_gnn.fused.base.FEW_VALUES", 1 << 16)
-    layer, *call = example(name, data)
-    assert_alike(
-        results(fused.accelerate(copy.deepcopy(layer)), *call, 1), results(layer, *call, 1)
-    )
-
-
 def test_gin_lends_its_network_our_products():
     torch.manual_seed(0)
     layer, x = pyg.GINConv(pyg.MLP([64, 64, 3], act="tanh")), torch.randn(2100, 64).requires_grad_()
