@@ -189,7 +189,7 @@ class SessionEndpoint(ClickEndpoint):
 
     def warm_up(self) -> None:
         inputs = self.model.encoder.inputs
-        self._warm_up(inputs.events, inputs.inputs.columns)
+        self._warm_up(inputs.events, inputs.to_read.columns)
 
     def _sessions(self, model: Any, clicks: list[dict[str, Any]], **options: Any) -> list[Answer]:
         return [

@@ -65,7 +65,7 @@ def check_inputs(
         _refuse_coarse_times(log, log.time, shape.time_step)
     learned = [*encoder.scalers, *(n for n, v in encoder.vocabularies.items() if len(v.ids) > 1)]
     inputs = encoder.inputs
-    learned += ["event"] * (len(inputs.events) > 1) + ["user"] * inputs.inputs.users
+    learned += ["event"] * (len(inputs.events) > 1) + ["user"] * inputs.to_read.users
     for name in learned if config.model == "purchase" else ():
         if name not in log.fields and config.read.columns.get(name) != "none":
             raise InputError(
@@ -101,7 +101,7 @@ def check_ids(
     if len(log.session_ids) < _ENOUGH:
         return check
     inputs = encoder.inputs
-    if inputs.inputs.users and "user" in log.fields and log.fields["user"].max() < 0:
+    if inputs.to_read.users and "user" in log.fields and log.fields["user"].max() < 0:
         check.attention.append("No session has a user, so all are scored as those of strangers.")
     if inputs.columns:
         sample = log.take(thinned(np.arange(len(log.session_ids)), 2000)).other_columns()

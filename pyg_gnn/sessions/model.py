@@ -202,7 +202,7 @@ class SessionModel(TrainedModel):
 
     @property
     def inputs(self) -> Inputs | None:
-        return self.encoder.inputs.inputs if self.config.reads_all else None
+        return self.encoder.inputs.to_read if self.config.reads_all else None
 
     @cached_property
     def read_options(self) -> ReadOptions:

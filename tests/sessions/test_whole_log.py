@@ -142,7 +142,7 @@ def test_columns_that_give_the_answer_away_are_left_out_and_named(shop):
     model = sessions.train(leaky, users=users, **QUICK)
     said = " ".join(model.metrics["attention"])
     assert [name for name in (*LEAKS, "baskets") if f"'{name}'" not in said] == []
-    assert model.encoder.inputs.inputs.columns == (["discount", "so_far"], ["device", "channel"])
+    assert model.encoder.inputs.to_read.columns == (["discount", "so_far"], ["device", "channel"])
     kept = sessions.train(leaky, **QUICK, read={"trusted_columns": "pages"})
     assert "pages" in kept.encoder.inputs.names["features"]
 
@@ -154,7 +154,7 @@ def test_users_that_only_buyers_have_are_left_out(shop):
         user_id=events.user_id.where(events.session_id.isin(buys.session_id))
     )
     model = sessions.train(at_checkout, users=users, **QUICK)
-    assert not model.encoder.inputs.inputs.users
+    assert not model.encoder.inputs.to_read.users
     assert "Sessions with a user are the buyers" in " ".join(model.metrics["attention"])
     model = sessions.train(events, users=users[users.user_id.isin(buys.user_id)], **QUICK)
     assert not model.encoder.inputs.tables

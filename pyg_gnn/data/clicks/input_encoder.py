@@ -116,7 +116,8 @@ class InputEncoder:
     past: Past | None = None
 
     @cached_property
-    def inputs(self) -> Inputs:
+    def to_read(self) -> Inputs:
+        """What the reader must find in a log."""
         columns = self.columns.features.columns if self.columns else TrainedColumns()
         users = self.past is not None or "user" in self.tables
         return Inputs(
@@ -159,7 +160,7 @@ class InputEncoder:
         numbers, texts = (
             [simplify(name) for name in names] for names in (log.number_names, log.text_names)
         )
-        wanted, tokens = self.inputs.columns or TrainedColumns(), []
+        wanted, tokens = self.to_read.columns or TrainedColumns(), []
         for name in (name for name in wanted.numbers if simplify(name) in texts):
             raise InputError(
                 f"The column {quote(name)} held numbers in training, and holds text here."
