@@ -59,8 +59,8 @@ class JoinedTable(Table):
             return {column: column for column in range(len(theirs))}
         if not part.has_header or len(set(theirs)) < len(theirs):
             raise InputError(
-                f"{part.name} does not fit {first.name}. {describe_columns(part)} Give them the "
-                "same columns, or leave one out."
+                f"{part.name} does not fit {first.mention}. {describe_columns(part)} Give them "
+                "the same columns, or leave one out."
             )
         known = {name: column for column, name in enumerate(ours)}
         for name, written in zip(theirs, part.columns, strict=True):

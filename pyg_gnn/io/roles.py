@@ -90,6 +90,8 @@ def require(table: Table, found: dict[str, int], roles: Roles, *required: str) -
 
 
 def describe_columns(table: Table) -> str:
+    if not table.columns:
+        return "It has no columns."
     if not table.has_header:
         return f"It has {len(table.columns)} column(s) and no header."
     return f"Its columns are {quote_some(table.columns, 20)}."

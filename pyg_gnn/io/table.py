@@ -1,6 +1,7 @@
 """What every source of rows looks like: named columns, read in chunks, that can point at a cell."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -29,6 +30,11 @@ class Table(ABC):
     matrix_size: int | None = None  # of a Matrix Market file, whose ids are positions from 1
     notes: Counter[str]  # complete once the rows have been read
     rows: list[RowNumbers]  # of each chunk read so far
+
+    @property
+    def mention(self) -> str:
+        """The name as it stands inside a sentence."""
+        return in_sentence(self.name)
 
     @abstractmethod
     def sample(self, column: int) -> list[str]:
@@ -188,6 +194,11 @@ def quote(value: object, width: int = 60) -> str:
     """A value fit for a message: short, and with control characters escaped."""
     text = str(value)
     return repr(text if len(text) <= width else text[:width] + "...")
+
+
+def in_sentence(name: str) -> str:
+    """A table in memory has a name that begins a sentence. A file's name stays as it is."""
+    return re.sub(r"^The(?= (list of \w+|\w+ DataFrame)($|,| \())", "the", name)
 
 
 def quote_some(names: Sequence[str], most: int = 8) -> str:

@@ -259,8 +259,8 @@ class NextItemModel(TrainedModel):
         allowed[self.encoder.numbers(ids)] = True
         if not allowed[:-1].any():
             raise InputError(
-                f"The model knows none of the items in {table.name}, such as {quote(ids[0])}. It "
-                f"was trained on ones such as {quote(self.encoder.catalogue.ids[0])}."
+                f"The model knows none of the items in {table.mention}, such as {quote(ids[0])}. "
+                f"It was trained on ones such as {quote(self.encoder.catalogue.ids[0])}."
             )
         return allowed[:-1]
 

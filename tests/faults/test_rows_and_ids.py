@@ -221,3 +221,10 @@ def test_a_file_that_unpacks_beyond_reason_is_refused(row, saved, monkeypatch):
     content = b"session,item\n1,2\n" + row * (4_000_000 // len(row))
     with pytest.raises(InputError, match=r"unpacks .* the limit is"):
         read_events(saved(gzip.compress(content), "c.csv.gz"))
+
+
+def test_messages_about_tables_in_memory_are_sentences():
+    with pytest.raises(InputError, match=r"^The list of clicks has no .* It has no columns\. Name"):
+        read_events([{}])
+    with pytest.raises(InputError, match="is no id in the list of nodes, whose"):
+        load_graph(nodes=[{"id": 1, "a": 2}], edges=[{"source": 7, "target": 8}])

@@ -69,8 +69,8 @@ def from_labels(clicks: Events, table: Table) -> dict[str, np.ndarray]:
 
 def swapped(table: Table, buy_table: Table, evidence: str) -> InputError:
     return InputError(
-        f"Clicks and buys look swapped: {table.name} {evidence}. "
-        f"Pass it as --buys, and {buy_table.name} as --clicks."
+        f"Clicks and buys look swapped: {table.mention} {evidence}. "
+        f"Pass it as --buys, and {buy_table.mention} as --clicks."
     )
 
 
@@ -160,14 +160,14 @@ def _check_overlap(
         longest = [ids[-1].as_py() for ids in pair if len(ids)]
         if any(map(str.isdecimal, longest)) and any(map(GROUPED_DIGITS.fullmatch, longest)):
             raise InputError(
-                f"{table.name} has ids such as {quote(longest[0])}, and {buy_table.name} such as "
-                f"{quote(longest[1])}. Export both without marks between thousands."
+                f"{table.name} has ids such as {quote(longest[0])}, and {buy_table.mention} such "
+                f"as {quote(longest[1])}. Export both without marks between thousands."
             )
     matched = int((position >= 0).sum())
     if not matched:
         raise InputError(
-            f"No purchases match the clicks: {buy_table.name} has sessions such as "
-            f"{quote(buys.session_ids[0])}, and {table.name} such as "
+            f"No purchases match the clicks: {buy_table.mention} has sessions such as "
+            f"{quote(buys.session_ids[0])}, and {table.mention} such as "
             f"{quote(clicks.session_ids[0])}. Use files that cover the same sessions and spell "
             "their ids alike."
         )

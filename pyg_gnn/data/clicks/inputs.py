@@ -104,7 +104,7 @@ def read_columns(
         if lacking := {column_of(name) for name, own in sources.items() if not own & excused}:
             raise InputError(
                 f"The model was trained with the columns {quote_some(sorted(lacking))}, which "
-                f"{table.name} lacks. Add them, or score without them, and less well, with "
+                f"{table.mention} lacks. Add them, or score without them, and less well, with "
                 f"--set read.ignored_columns={','.join(sorted(lacking))}."
             )
     else:

@@ -20,7 +20,7 @@ from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import NO_IDS, by_length_then_text, common_type, positions
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.roles import simplify
-from pyg_gnn.io.table import TEXT, quote, quote_some
+from pyg_gnn.io.table import TEXT, in_sentence, quote, quote_some
 from pyg_gnn.io.times import DAY_MS, INVALID
 from pyg_gnn.progress import working
 from pyg_gnn.storage.files import Source
@@ -224,8 +224,9 @@ def _refuse_other_ids(
             row,
             role,
             pairs.ids[codes[role][row]].as_py(),
-            f"is no id in {table.name}, whose first is {table.ids[0].as_py()!r}; {lost.sum():,} of "
-            f"{len(lost):,} edges name such a node. Spell the ids alike, or list those nodes.",
+            f"is no id in {in_sentence(table.name)}, whose first is {table.ids[0].as_py()!r}; "
+            f"{lost.sum():,} of {len(lost):,} edges name such a node. Spell the ids alike, or list "
+            "those nodes.",
         )
 
 

@@ -32,7 +32,7 @@ from pyg_gnn.io.limits import MAX_LACKING_SHARE
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.roles import find_columns, simplify
 from pyg_gnn.io.sources import open_table
-from pyg_gnn.io.table import TEXT, Cells, Table, quote, quote_some
+from pyg_gnn.io.table import TEXT, Cells, Table, in_sentence, quote, quote_some
 from pyg_gnn.progress import working
 from pyg_gnn.storage.files import Source
 
@@ -296,11 +296,11 @@ def _each_once(nodes: NodeTable, cells: Cells) -> NodeTable:
         differs |= (now != then) & ~(pd.isna(now) & pd.isna(then))
     if differs.any():
         earlier = cells.table.place(int(cells.rows[originals[differs.argmax()]]))
+        earlier = in_sentence(earlier.removeprefix(f"{cells.table.name}, "))
         raise cells.error(
             repeats[differs.argmax()],
-            f"is a duplicate of the id in {earlier.removeprefix(f'{cells.table.name}, ')}, with "
-            "other values. Keep one row for each node, or name another column with "
-            "--column id=NAME.",
+            f"is a duplicate of the id in {earlier}, with other values. Keep one row for each "
+            "node, or name another column with --column id=NAME.",
         )
     nodes.check.count("repeated node rows left out", len(repeats), of=len(codes))
     return replace(
