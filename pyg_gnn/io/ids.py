@@ -28,6 +28,7 @@ _NOTHING = ("null", "none", "nan", "nil", "undefined", "(not set)", "(none)", "n
 PLACEHOLDERS = frozenset([*_NOTHING, *map(str.upper, _NOTHING), "Null", "None", "NaN", "#N/A"])
 FEW = 100  # Up to here the number of Arrow calls is the cost, not the number of values.
 MANY = 100_000  # distinct values in a chunk, past which numbering them twice would not pay
+_SHORT_FLOAT = 7  # characters; a float with more, as of GA4's user_pseudo_id, was two numbers
 WHOLE = r"-?\d+"
 FRACTION = rf"{WHOLE}\.\d*[1-9]\d*"
 ROUNDED = r"\d([.,]\d+)?[eE]\+\d\d"
@@ -75,11 +76,17 @@ class IdColumn:
         return _encode_text(chunks, ordered)
 
 
-def id_text(cells: Cells, *, required: bool = True) -> pa.LargeStringArray:
-    """The cells as ids. A number is spelled as a CSV file would spell it."""
+def id_text(cells: Cells, *, required: bool = True, amounts: bool = False) -> pa.LargeStringArray:
+    """The cells as ids, or as labels that may be `amounts`. A number is spelled as in CSV."""
     if pa.types.is_floating(cells.values.type):
         cells = _whole_numbers(cells)
     text = cells.text()
+    if pa.types.is_floating(cells.values.type) and not amounts:
+        cells.refuse(
+            (byte_lengths(text) > _SHORT_FLOAT) & ~matches(text, WHOLE),
+            "is an id that was loaded as a float, which drops its last zeros and digits. Load "
+            "the column as text, as with pd.read_csv(..., dtype=str), or quote it in JSON.",
+        )
     if required and text.null_count:
         cells.refuse(text.is_null(), "is missing an id. Fill it in, or remove the row.")
     if not pa.types.is_integer(cells.values.type):

@@ -228,3 +228,13 @@ def test_messages_about_tables_in_memory_are_sentences():
         read_events([{}])
     with pytest.raises(InputError, match="is no id in the list of nodes, whose"):
         load_graph(nodes=[{"id": 1, "a": 2}], edges=[{"source": 7, "target": 8}])
+
+
+@pytest.mark.parametrize("user", ["2005713.1700001270", "1234567890.1700001270"])
+def test_a_long_id_with_a_point_is_refused_as_a_float(user, saved):
+    path = saved(f"user_pseudo_id,ga_session_id,item_id\n{user},3,7.5\n")
+    with pytest.raises(InputError, match=r"'user_pseudo_id': .* loaded as a float.*dtype=str"):
+        read_events(pd.read_csv(path))
+    log = read_events(pd.read_csv(path, dtype={"user_pseudo_id": str}))
+    assert (log.session_ids.to_pylist(), log.item_ids.to_pylist()) == ([f"{user}+3"], ["7.5"])
+    assert read_nodes([{"id": 1, "label": 0.123456789}]).labels.to_pylist() == ["0.123456789"]

@@ -26,7 +26,8 @@ def class_labels(
     if is_list(cells.values):  # several labels a node, which are then written as [a|b]
         joined = pc.binary_join(cells.values.cast(pa.list_(pa.string())), "|")
         cells = replace(cells, values=pc.binary_join_element_wise("[", joined, "]", ""))
-    labels = without_point_zero(clean_text(replace(cells, values=id_text(cells, required=False))))
+    text = id_text(cells, required=False, amounts=True)
+    labels = without_point_zero(clean_text(replace(cells, values=text)))
     classes = labels.unique().drop_null()
     missing = matches(classes, MISSING)
     if (~missing).any() and matches(classes.filter(~missing), "[A-Z]{2,5}").all():
