@@ -1,9 +1,11 @@
 """Tables whose columns have types of their own: DataFrames, Parquet and other Arrow data."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -132,7 +134,7 @@ def open_parquet(path: Path, files: list[Path]) -> list[Table]:
         data = dataset(
             [str(file.absolute()) for file in files],
             format="parquet",
-            partitioning="hive" if path.is_dir() else None,
+            partitioning=_partitioning(path, files) if path.is_dir() else None,
             partition_base_dir=str(path.absolute()),
         )
         rows, parts = data.count_rows(), list(data.get_fragments())
@@ -149,6 +151,25 @@ def open_parquet(path: Path, files: list[Path]) -> list[Table]:
             schema = pa.schema([*own, *(key for key in partitions if key.name not in own.names)])
             tables.append(ArrowTable(file, FileSystemDataset([part], schema, data.format)))
     return tables
+
+
+def _partitioning(folder: Path, files: list[Path]) -> Any:
+    """Arrow would read `id=007` as 7. A key is a number only if all its values are plain ones."""
+    from pyarrow.dataset import partitioning
+
+    values: dict[str, set[str]] = {}
+    for name in dict.fromkeys(n for file in files for n in file.relative_to(folder).parts[:-1]):
+        key, is_key, value = name.partition("=")
+        if is_key and value != "__HIVE_DEFAULT_PARTITION__":
+            values.setdefault(unquote(key), set()).add(value)
+    plain = {
+        key: all(re.fullmatch(r"0|-?[1-9]\d{0,9}", v) and abs(int(v)) < 2**31 for v in own)
+        for key, own in values.items()
+    }
+    if all(plain.values()):
+        return "hive"
+    types = {key: pa.int32() if is_plain else pa.string() for key, is_plain in plain.items()}
+    return partitioning(pa.schema(types), flavor="hive")
 
 
 def _damaged(name: object, error: Exception) -> InputError:

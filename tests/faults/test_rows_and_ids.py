@@ -238,3 +238,11 @@ def test_a_long_id_with_a_point_is_refused_as_a_float(user, saved):
     log = read_events(pd.read_csv(path, dtype={"user_pseudo_id": str}))
     assert (log.session_ids.to_pylist(), log.item_ids.to_pylist()) == ([f"{user}+3"], ["7.5"])
     assert read_nodes([{"id": 1, "label": 0.123456789}]).labels.to_pylist() == ["0.123456789"]
+
+
+def test_a_partition_keeps_its_leading_zeros(tmp_path):
+    clicks = pd.DataFrame({"session": ["007", "7", "7"], "item": [5, 6, 8], "note": "a"})
+    clicks.to_parquet(tmp_path, partition_cols=["session", "item"])
+    log = read_events(tmp_path)
+    assert (log.session_ids.to_pylist(), log.click_ptr.tolist()) == (["7", "007"], [0, 2, 3])
+    assert (log.session_type, log.item_type) == (None, "int32")
