@@ -26,6 +26,7 @@ from pyg_gnn.storage.compression import open_bytes
 BLOCK_CHARACTERS = MAX_LINE_CHARACTERS
 HEAD_CHARACTERS = 1 << 20
 TOTAL = re.compile(r"(Grand )?(Totals?|TOTALS?|total|Sum):?")
+_QUOTED = r'"[^"]*+(?:""[^"]*+)*+"?'  # a cell, which may close only in the next block
 
 
 class TextTable(Table):
@@ -78,7 +79,7 @@ class TextTable(Table):
         first_row, unfinished, last = self._layout.rows_above_data + 1, "", None
         with progress(description=f"Reading {self._path.name}", in_bytes=True) as bar:
             for block in self._blocks(BLOCK_CHARACTERS, self._layout.lines_above_data):
-                whole, unfinished = self._split_at_open_quote(unfinished + self._tighten(block))
+                whole, unfinished = self._split_at_open_quote(self._tighten(unfinished + block))
                 if whole:
                     arrays = self._parse(self._without_repeated_headers(whole), first_row)
                     rows = range(first_row, first_row + len(arrays[0]))
@@ -134,12 +135,14 @@ class TextTable(Table):
 
     def _tighten(self, text: str) -> str:
         """Arrow sees no quote after a space, and two spaces between cells as an empty cell."""
+        if self.delimiter == " " and '"' in text:
+            return re.sub(rf"(?<![^ \n])(?:({_QUOTED})| +)| +(?=\n)", r"\1", text)
         if self.delimiter == " ":
             while "  " in text:
                 text = text.replace("  ", " ")
             return text.replace(" \n", "\n").replace("\n ", "\n").lstrip(" ")
-        if self._layout.spaced:
-            return text.replace(f'{self.delimiter} "', f'{self.delimiter}"')
+        if self._layout.spaced and f'{self.delimiter} "' in text:
+            return re.sub(rf"(?<![^{re.escape(self.delimiter)}\n]) ?({_QUOTED})", r"\1", text)
         return text
 
     def _split_at_open_quote(self, text: str) -> tuple[str, str]:

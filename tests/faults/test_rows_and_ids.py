@@ -246,3 +246,10 @@ def test_a_partition_keeps_its_leading_zeros(tmp_path):
     log = read_events(tmp_path)
     assert (log.session_ids.to_pylist(), log.click_ptr.tolist()) == (["7", "007"], [0, 2, 3])
     assert (log.session_type, log.item_type) == (None, "int32")
+
+
+@pytest.mark.parametrize("gap", [" ", "   ", ", "])
+def test_spaces_in_a_quoted_cell_stay(gap, saved):
+    cells = ['"a b"', '"a  b"', '"a, ""b"""', '"a \n b"']
+    log = read_events(saved(f"session{gap}item\n" + "".join(f"1{gap}{c}\n" for c in cells)))
+    assert log.item_ids.take(log.item).to_pylist() == ["a b", "a  b", 'a, "b"', "a \n b"]
