@@ -2,7 +2,7 @@
 
 from collections import Counter
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ from pyg_gnn.data.clicks.inputs import Inputs, OtherColumns, by_click, read_colu
 from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.clicks.schema import FIELDS
 from pyg_gnn.data.clicks.users import find_users
+from pyg_gnn.data.features.reading import Features
 from pyg_gnn.data.splits import check_unused_split
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
@@ -84,21 +85,50 @@ def as_in_training(
     return asked.replace(columns=columns, session_gap=gap, rounded_times=rounded)
 
 
+@dataclass(kw_only=True, slots=True)
+class _Rows:
+    """A log's events as they were read, before they are grouped into sessions."""
+
+    table: Table
+    columns: dict[str, int]
+    buy_table: Table  # `table` itself, unless the buys have their own
+    buy_columns: dict[str, int]
+    clicks: Events
+    buys: Events | None
+    others: list[Events]  # the purchases and the ignored events, if `table` has several kinds
+    check: DataCheck
+    features: Features | None = None
+
+
 def _read(
     table: Table, buys: Source | None, options: ReadOptions, scoring: bool, inputs: Inputs | None
 ) -> ClickLog:
+    rows = _read_tables(table, buys, options, scoring, inputs)
+    if inputs:
+        rows.features = read_columns(table, rows.columns, options, inputs, rows.check)
+        _name_events(rows.clicks, rows.buys, table, options, inputs, rows.check)
+    if rows.features and rows.clicks.position is None:
+        rows.clicks.position = np.arange(len(rows.clicks))
+    _drop_incomplete(rows, options, scoring)
+    _align_times(rows.clicks, rows.others, rows.buys, options, rows.check)
+    # A ticking thread would cost more than the work on a few sessions.
+    with working("Grouping the clicks") if len(rows.clicks) > 100_000 else nullcontext():
+        return _as_log(rows, options, scoring, inputs)
+
+
+def _read_tables(
+    table: Table, buys: Source | None, options: ReadOptions, scoring: bool, inputs: Inputs | None
+) -> _Rows:
     columns = click_columns(table, options, labelled=buys is not None)
     if not (inputs and inputs.users):
         columns.pop("user", None)
     if not (scoring or options.rounded_times):  # A trained model goes on with what it had.
         ask_for_finer_times(table, columns, options)
-    seeks_buys = inputs is None or inputs.purchases
     buy_table, columns_of_buys, unknown = table, columns, UnknownEvents()
     if buys is not None:
         buy_table = open_table(buys, "buys", roles(), buy_options := options_for_buys(options))
         columns_of_buys = buy_columns(buy_table, buy_options)
         _refuse_swapped(table, columns, buy_table, columns_of_buys)
-    # `others` are the purchases and the ignored events, if the table has several kinds.
     clicked, *others = read_rows(
         table, columns, options, (CLICK, PURCHASE, IGNORED), unknown, inputs
     )
@@ -109,7 +139,7 @@ def _read(
             f"The column {quote(table.columns[columns['event']])} is read as the kind of event, by "
             "its values. Confirm that with --column event=NAME, or pass --column event=none."
         )
-    bought = None
+    bought, seeks_buys = None, inputs is None or inputs.purchases
     if buys is not None:
         (bought,) = read_rows(buy_table, columns_of_buys, options, (PURCHASE,), unknown)
         check |= buy_table.check("buys", columns_of_buys)
@@ -119,79 +149,100 @@ def _read(
         bought.label = None
         check.count("clicks: purchase events", len(bought))
     unknown.refuse()
-    features = None
-    if inputs:
-        features = read_columns(table, columns, options, inputs, check)
-        _name_events(clicked, bought, table, options, inputs, check)
-    if features and clicked.position is None:
-        clicked.position = np.arange(len(clicked))
+    return _Rows(
+        table=table,
+        columns=columns,
+        buy_table=buy_table,
+        buy_columns=columns_of_buys,
+        clicks=clicked,
+        buys=bought,
+        others=others,
+        check=check,
+    )
 
-    others += incomplete.drop_incomplete_clicks(clicked, table, columns, check)
-    if not len(clicked) and not scoring:
+
+def _drop_incomplete(rows: _Rows, options: ReadOptions, scoring: bool) -> None:
+    check = rows.check
+    rows.others += incomplete.drop_incomplete_clicks(rows.clicks, rows.table, rows.columns, check)
+    if not len(rows.clicks) and not scoring:
         raise InputError(
-            f"{table.name} has no clicks on items among its events. "
+            f"{rows.table.name} has no clicks on items among its events. "
             "Name the events that count as clicks with --set read.click_events=NAME."
         )
-    if bought is not None:
-        incomplete.drop_incomplete_buys(bought, buy_table, columns_of_buys, check)
-    for events in others:
-        if events is not bought:
+    if rows.buys is not None:
+        incomplete.drop_incomplete_buys(rows.buys, rows.buy_table, rows.buy_columns, check)
+    for events in rows.others:
+        if events is not rows.buys:
             incomplete.drop_sessionless(events, options)
-    _align_times(clicked, others, bought, options, check)
 
-    # A ticking thread would cost more than the work on a few sessions.
-    with working("Grouping the clicks") if len(clicked) > 100_000 else nullcontext():
-        fields = {} if seeks_buys else {"first_row": _first_rows(clicked)}
-        ptr = sessions.group_by_session(clicked, table, options, check)
-        _refuse_item_lists(clicked, table)
-        fields |= {"item": clicked.item} | ({} if clicked.time is None else {"time": clicked.time})
-        fields |= _further_fields(clicked, table)
-        ids = clicked.ids | {"item": clicked.item_ids}
-        more = OtherColumns({}, {}, [], [])
-        past = None
-        if features and clicked.position is not None:
-            more, features = by_click(features, clicked.position, clicked.time, check), None
-            fields, ids = fields | more.fields, ids | more.ids
-        if inputs and "user" in clicked.fields:
-            of_users, ids["user"], past = find_users(
-                clicked, ptr, bought, inputs.past, options, check
-            )
-            fields |= of_users
-        if bought is not None:
-            labelled = bought.label is not None and not bought.label.all()
-            if labelled:  # Such a table lists all sessions, so its other columns say no more.
-                place = positions(clicked.session_ids, bought.session_ids)
-                of_labels = _further_fields(bought, buy_table)
-                fields = {name: values[place] for name, values in of_labels.items()} | fields
-                ids = bought.ids | ids
-            elif "split" in bought.fields.keys() - fields.keys():
-                raise InputError(
-                    f"{buy_table.name} has a split column, but lists only sessions that bought. "
-                    "Put the column in the clicks, or pass --column split=none."
-                )
-            fields |= match_buys(clicked, ptr, bought, (table, buy_table), check)
-            if clicked.time is not None and not (scoring or labelled):
-                fields["covered"] = covered_sessions(clicked.time, ptr, fields, check)
-        elif clicked.label is not None:
-            fields |= from_labels(clicked, table)
-    clickless = _not_among([events.session_ids for events in others], clicked.session_ids)
+
+def _as_log(rows: _Rows, options: ReadOptions, scoring: bool, inputs: Inputs | None) -> ClickLog:
+    clicks, table, check = rows.clicks, rows.table, rows.check
+    fields = {"first_row": _first_rows(clicks)} if inputs and not inputs.purchases else {}
+    ptr = sessions.group_by_session(clicks, table, options, check)
+    _refuse_item_lists(clicks, table)
+    fields |= {"item": clicks.item} | ({} if clicks.time is None else {"time": clicks.time})
+    fields |= _further_fields(clicks, table)
+    ids = clicks.ids | {"item": clicks.item_ids}
+    more, past = OtherColumns({}, {}, [], []), None
+    if rows.features and clicks.position is not None:
+        more = by_click(rows.features, clicks.position, clicks.time, check)
+        rows.features = None  # This frees a copy of every other column.
+        fields, ids = fields | more.fields, ids | more.ids
+    if inputs and "user" in clicks.fields:
+        of_users, ids["user"], past = find_users(
+            clicks, ptr, rows.buys, inputs.past, options, check
+        )
+        fields |= of_users
+    if rows.buys is not None:
+        fields, ids = _with_buys(fields, ids, rows, rows.buys, ptr, scoring)
+    elif clicks.label is not None:
+        fields |= from_labels(clicks, table)
+    clickless = _not_among([events.session_ids for events in rows.others], clicks.session_ids)
     check.count("sessions without a click on an item", len(clickless))
     id_types = (
-        events.integer_types["session"] for events in (clicked, *others) if events.session_ids
+        events.integer_types["session"] for events in (clicks, *rows.others) if events.session_ids
     )
     return ClickLog(
-        session_ids=clicked.session_ids,
+        session_ids=clicks.session_ids,
         clickless_ids=clickless,
         click_ptr=ptr,
         fields=fields,
         ids=ids,
         check=check,
         session_type=common_type(*id_types),
-        item_type=clicked.integer_types["item"],
+        item_type=clicks.integer_types["item"],
         number_names=more.number_names,
         text_names=more.text_names,
         past=past,
     )
+
+
+def _with_buys(
+    fields: dict[str, np.ndarray],
+    ids: dict[str, pa.Array],
+    rows: _Rows,
+    buys: Events,
+    ptr: np.ndarray,
+    scoring: bool,
+) -> tuple[dict[str, np.ndarray], dict[str, pa.Array]]:
+    """The log's `fields` and `ids`, with all that the buys tell."""
+    clicks, buy_table = rows.clicks, rows.buy_table
+    labelled = buys.label is not None and not buys.label.all()
+    if labelled:  # Such a table lists all sessions, so its other columns say no more.
+        place = positions(clicks.session_ids, buys.session_ids)
+        of_labels = _further_fields(buys, buy_table)
+        fields = {name: values[place] for name, values in of_labels.items()} | fields
+        ids = buys.ids | ids
+    elif "split" in buys.fields.keys() - fields.keys():
+        raise InputError(
+            f"{buy_table.name} has a split column, but lists only sessions that bought. "
+            "Put the column in the clicks, or pass --column split=none."
+        )
+    fields = fields | match_buys(clicks, ptr, buys, (rows.table, buy_table), rows.check)
+    if clicks.time is not None and not (scoring or labelled):
+        fields["covered"] = covered_sessions(clicks.time, ptr, fields, rows.check)
+    return fields, ids
 
 
 def _name_events(
