@@ -26,7 +26,7 @@ from pyg_gnn.storage.cache import cached, fingerprint
 from pyg_gnn.storage.files import Source, is_on_disk
 from pyg_gnn.storage.tensors import Meta, Tensors
 
-CACHE_VERSION = 6  # raise it whenever the same files would give other arrays
+CACHE_VERSION = 7  # raise it whenever the same files would give other arrays
 
 
 class SessionDataset(InMemoryDataset):

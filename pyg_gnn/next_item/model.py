@@ -52,7 +52,7 @@ class NextItemModel(TrainedModel):
     network: Recommender
     encoder: SequenceEncoder
     graph: ItemGraph
-    inferred: dict[str, Any]  # the settings of `read` that the rows of training showed
+    inferred: dict[str, Any]  # what the tables of training showed: see `as_in_training`
     _typed_ids: dict[str | None, pa.Array] = field(default_factory=dict)
 
     def predict(
@@ -203,6 +203,10 @@ class NextItemModel(TrainedModel):
     def _read(self, clicks: Source) -> tuple[ClickLog, Sequences]:
         log, sequences = self._checked(clicks)
         log.check.notes["sessions scored"] = len(log.session_ids) + len(log.clickless_ids)
+        if not len(log.item):
+            log.check.attention.append(
+                "These clicks have no event that the model reads, so they get the popular items."
+            )
         self._announce(log.check | self._drift(log.measures, len(log.session_ids)))
         return log, sequences
 

@@ -11,7 +11,7 @@ from pyg_gnn.data.clicks.demo_events import demo_events
 from pyg_gnn.data.clicks.input_encoder import kinds_of
 from pyg_gnn.data.clicks.inputs import Inputs
 from pyg_gnn.data.clicks.log import ClickLog
-from pyg_gnn.data.clicks.reading import as_in_training, read_events
+from pyg_gnn.data.clicks.reading import after_training, as_in_training, read_events
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.data.features.columns import Columns
 from pyg_gnn.data.features.reading import TrainedColumns
@@ -40,14 +40,17 @@ def read_shop(
         items = demo_events()[1] if data == "demo-events" and items is None else items
     if clicks is None:
         raise InputError("--items needs --clicks: the table of what the sessions looked at.")
+    options = config.read
     if earlier is None:
-        log = read_log(clicks, config.read, None)
+        log = read_log(clicks, options, None)
         examples = examples_of(log, views := _views(log, config.read))
     else:
-        options = as_in_training(config.read, earlier.inferred, False, splitting=True)
-        log = replace(read_log(clicks, options, earlier.encoder.kinds), inferred=earlier.inferred)
+        options = as_in_training(options, earlier.inferred, False, splitting=True)
+        log = after_training(earlier.inferred, read_log(clicks, options, earlier.encoder.kinds))
         examples = _not_counted_yet(examples_of(log, views := earlier.encoder.views), earlier)
-    table = None if items is None else read_attributes(items, "item", config.read, log.check)
+    table = None
+    if items is not None:
+        table = read_attributes(items, "item", options, log.check, inferred=log.inferred)
     return replace(
         examples,
         data=Shop(log, views, table),

@@ -14,6 +14,7 @@ from pyg_gnn.data.clicks.columns import roles
 from pyg_gnn.data.clicks.encoder import IdVocabulary
 from pyg_gnn.data.features.reading import TrainedColumns
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.headers import with_trained_names
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.roles import find_columns
 from pyg_gnn.io.table import TEXT, quote
@@ -154,7 +155,8 @@ class ClickEndpoint(Endpoint):
 
     def _find_item_key(self, keys: tuple[str, ...]) -> str:
         table = RowsTable([dict.fromkeys(keys)], "")
-        found = find_columns(table, roles(), self.model.read_options, optional=roles())
+        options = with_trained_names(table, "clicks", self.model.read_options)
+        found = find_columns(table, {"item": roles()["item"]}, options, optional=["item"])
         return keys[found["item"]] if "item" in found else ""
 
     def _warm_up(self, events: list[str], columns: TrainedColumns | None) -> None:

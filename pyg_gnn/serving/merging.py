@@ -11,6 +11,7 @@ from typing import Any
 
 from pyg_gnn.data.clicks.columns import roles, with_session_key
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.headers import with_trained_names
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.roles import find_columns
 from pyg_gnn.io.typed_tables import RowsTable
@@ -84,6 +85,7 @@ class Merger:
                 or with_session_key(table, options, by_values=False) is not options
             ):
                 return None
+            options = with_trained_names(table, "clicks", options)
             found = find_columns(table, roles(), options, optional=roles())
         except InputError:
             return None

@@ -53,7 +53,7 @@ class SessionModel(TrainedModel):
     encoder: SessionEncoder
     shape: Shape
     stops_at_purchase: bool  # whether scoring leaves out the clicks from a purchase event on
-    inferred: dict[str, Any]  # the settings of `read` that the rows of training showed
+    inferred: dict[str, Any]  # what the tables of training showed: see `as_in_training`
     thresholds: Thresholds | None = None  # None if the model does not score items
 
     def predict(self, clicks: Source, **tables: Source | None) -> pd.DataFrame:

@@ -8,13 +8,14 @@ import numpy as np
 from pyg_gnn.data.clicks.attributes import read_attributes
 from pyg_gnn.data.clicks.buy_times import before_purchases
 from pyg_gnn.data.clicks.log import ClickLog
-from pyg_gnn.data.clicks.reading import as_in_training, read_events
+from pyg_gnn.data.clicks.reading import after_training, as_in_training, read_events
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.data.features.columns import Columns
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.datasets import SessionDataset, demo_events
 from pyg_gnn.datasets.named_logs import files_named
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.times import MINUTE_MS
 from pyg_gnn.sessions.checks import check_inputs
 from pyg_gnn.sessions.config import SessionConfig
@@ -45,7 +46,11 @@ def read_sessions(
         raise InputError("--buys needs --clicks: the table of what the sessions looked at.")
     names = {"live", "min_clicks", "sample", "seed"}
     options: dict[str, Any] = config.model_dump(include=names) | {"all_inputs": config.reads_all}
-    source = clicks if earlier is None else _read_for(earlier, config, clicks, buys)
+    read, source = config.read, clicks
+    if earlier is not None:
+        rounded = earlier.shape.time_step >= MINUTE_MS
+        read = as_in_training(read, earlier.inferred, rounded, splitting=True)
+        source = _read_for(earlier, config, read, clicks, buys)
     dataset = SessionDataset(source, buys, options=config.read, **options)
     if earlier is not None:
         dataset.fingerprints = {"clicks": fingerprint(clicks), "buys": fingerprint(buys)}
@@ -66,7 +71,7 @@ def read_sessions(
     known = earlier.encoder.inputs.tables if earlier else {}
     trained = {role: table.encoder.features.columns for role, table in known.items()}
     tables = {
-        role: read_attributes(table, role, config.read, check, trained.get(role))
+        role: read_attributes(table, role, read, check, trained.get(role), log.inferred)
         for role, table in sources.items()
     }
     return replace(
@@ -80,14 +85,12 @@ def read_sessions(
     )
 
 
-def _read_for(earlier: Any, config: SessionConfig, clicks: Any, buys: Any) -> ClickLog:
-    rounded = earlier.shape.time_step >= MINUTE_MS
-    options = as_in_training(config.read, earlier.inferred, rounded, splitting=True)
+def _read_for(
+    earlier: Any, config: SessionConfig, options: ReadOptions, clicks: Any, buys: Any
+) -> ClickLog:
     log = read_events(clicks, buys, options, inputs=earlier.inputs)
     check_inputs(log, config, earlier.shape, earlier.encoder)
-    return replace(
-        before_purchases(log, options) if config.live else log, inferred=earlier.inferred
-    )
+    return after_training(earlier.inferred, before_purchases(log, options) if config.live else log)
 
 
 def examples_of(log: ClickLog, chosen: np.ndarray) -> Examples:

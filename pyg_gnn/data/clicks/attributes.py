@@ -1,5 +1,7 @@
 """A table of items or of users: an id, and columns that describe it."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,6 +12,7 @@ from pyg_gnn.data.features.columns import Columns
 from pyg_gnn.data.features.reading import TrainedColumns
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.headers import headers_of, note_header, trained_columns
 from pyg_gnn.io.ids import id_text, without_point_zero
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.roles import find_columns, require
@@ -24,9 +27,15 @@ def read_attributes(
     options: ReadOptions,
     check: DataCheck,
     trained: TrainedColumns | None = None,
+    inferred: dict[str, Any] | None = None,
 ) -> Columns:
-    """`role` is "item" or "user". A row that comes twice counts once."""
+    """`role` is "item" or "user". A row that comes twice counts once.
+
+    Training passes its log's `inferred`, which gains this table's header.
+    """
     table, found, ids = read_ids(source, role, options, check)
+    if inferred is not None:
+        inferred.setdefault("headers", {}).update(note_header(table, f"{role}s", found, options))
     plain = options.replace(columns={})
     features = read_columns(table, found, plain, Inputs(columns=trained), check)
     values = features.values if features else pa.table({})
@@ -51,6 +60,9 @@ def read_ids(
     """The table, the position of its column of ids by `role`, and each row's id."""
     key, kind = {role: f"{roles()[role]} id"}, f"{role}s"
     table = open_table(source, kind, key, options)
+    headers = headers_of(options)  # Without such a table in training, the clicks' name is the best.
+    if name := trained_columns(table, headers.get(kind, headers.get("clicks")), options).get(role):
+        options = options.replace(columns={role: name})
     found = find_columns(table, key, options, optional=[role])
     if len(table.columns) == 1:
         found.setdefault(role, 0)

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from pyg_gnn.data.clicks.schema import column_fields
 from pyg_gnn.data.splits import drop_false_split
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.headers import Headers, headers_of, note_header, trained_columns
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.roles import (
     NO_COLUMN,
@@ -41,6 +42,7 @@ SIGNS_OF_BUYS = {"price": "price", "quantity": "quantity qty"}  # sought, but no
 BUY_ROLES = ("buy_session", "buy_item", "buy_time")  # where the buys differ from the clicks
 VISIT_GAP = 30.0  # minutes
 KEY_PART = "session part "  # and a number: the roles of a compound key's further columns
+_OF_INPUTS = {"time", "elapsed", "step", "event"}  # the roles that are guessed by their values
 
 CLICK, PURCHASE, IGNORED, UNKNOWN = range(4)
 USUAL_EVENTS = {
@@ -103,6 +105,10 @@ def click_columns(table: Table, options: ReadOptions, *, labelled: bool) -> dict
             _refuse_unnamed_extras(table, options)
         _place(table, found, options, ["session", "item", "category"])
     _go_by_values(table, found, options)
+    roleless = _without_role_in_training(table, options)
+    for role in found.keys() & _OF_INPUTS - options.columns.keys() if roleless else ():
+        if found[role] in roleless and role not in headers_of(options)["clicks"]["roles"]:
+            del found[role]
     require(table, found, _ROLES, "session", "item")
     keys = [c for role, c in found.items() if role == "session" or role.startswith(KEY_PART)]
     if "user" not in options.columns and (len(keys) > 1 or options.session_gap):
@@ -111,9 +117,19 @@ def click_columns(table: Table, options: ReadOptions, *, labelled: bool) -> dict
     if labelled:
         found.pop("label", None)
     if "time" not in found and options.columns.get("time") is None:
-        for column in _unclaimed_times(table, found):
+        for column in (c for c in _unclaimed_times(table, found) if c not in roleless):
             raise _ask_for_time(table, column, "time", "go by the order of the rows")
     return found
+
+
+def header_of_log(table: Table, kind: str, found: dict[str, int], options: ReadOptions) -> Headers:
+    """`note_header`, with the parts of a compound key as one name."""
+    headers = note_header(table, kind, found, options)
+    for names in (header["roles"] for header in headers.values()):
+        parts = [names.pop(r, "") for r in found if r == "session" or r.startswith(KEY_PART)]
+        # The session comes first, so that it keeps a column that is the user's too.
+        headers[kind]["roles"] = ({"session": "+".join(parts)} if all(parts) else {}) | names
+    return headers
 
 
 def with_session_key(table: Table, options: ReadOptions, *, by_values: bool) -> ReadOptions:
@@ -121,15 +137,19 @@ def with_session_key(table: Table, options: ReadOptions, *, by_values: bool) -> 
     if "session" in options.columns or not table.has_header:
         return options
     keys = {role: _ROLES[role] for role in ("session", "user")}
+    header = headers_of(options).get("clicks")
+    if header and (trained := trained_columns(table, header, options).get("session")):
+        # It was either the session's own id or a visitor's, whatever other ids there are now.
+        is_session = name_counter({"session": keys["session"]}, DEFAULT_OPTIONS)
+        own = "session" in header["asked"] or is_session([trained])
+        return options if own else _by_visitor(trained, options)
     found = find_columns(table, keys, options, optional=["user"])
     if "user" not in found:
         return options
     names, others = [simplify(name) for name in table.columns], options.columns.copy()
     user = table.columns[found["user"]]
     if "session" not in found:
-        others.pop("user", None)
-        gap = VISIT_GAP if options.session_gap is None else options.session_gap
-        return options.replace(columns=others | {"session": user}, session_gap=gap)
+        return _by_visitor(user, options)
     session = table.columns[found["session"]]
     if simplify(session) == "gasessionid":  # It is the second at which a device's session began.
         user = table.columns[names.index("userpseudoid")] if "userpseudoid" in names else user
@@ -137,6 +157,12 @@ def with_session_key(table: Table, options: ReadOptions, *, by_values: bool) -> 
         return options
     others.pop("user", None)
     return options.replace(columns=others | {"session": f"{user}+{session}"})
+
+
+def _by_visitor(name: str, options: ReadOptions) -> ReadOptions:
+    others = {role: c for role, c in options.columns.items() if role != "user" or c == NO_COLUMN}
+    gap = VISIT_GAP if options.session_gap is None else options.session_gap
+    return options.replace(columns=others | {"session": name}, session_gap=gap)
 
 
 def _recur(sessions: list[str], users: list[str]) -> bool:
@@ -187,6 +213,13 @@ def buy_columns(table: Table, options: ReadOptions) -> dict[str, int]:
             raise _ask_for_time(table, candidates[0], "buy_time", "do without")
         found.update(zip(["time"], candidates, strict=False))
     return found
+
+
+def _without_role_in_training(table: Table, options: ReadOptions) -> set[int]:
+    """A few rows of such a column may look like events or steps by chance."""
+    header = headers_of(options).get("clicks")
+    others = set(header["others"]) if header and table.has_header else set()
+    return {column for column, name in enumerate(table.columns) if simplify(name) in others}
 
 
 def _named_columns(table: Table, options: ReadOptions, optional: Collection[str]) -> dict[str, int]:

@@ -46,7 +46,7 @@ class ClickLog:
     item_type: str | None = None
     number_names: list[str] = field(default_factory=list)
     text_names: list[str] = field(default_factory=list)
-    inferred: dict[str, Any] = field(default_factory=dict)  # settings of `read`, from the rows
+    inferred: dict[str, Any] = field(default_factory=dict)  # see `as_in_training`
     past: Past | None = None  # all that its users did, purchases and later events too
 
     @property

@@ -22,6 +22,7 @@ from pyg_gnn.data.clicks.columns import (
     click_columns,
     event_column_is_guessed,
     event_meaning,
+    header_of_log,
     options_for_buys,
     roles,
     with_session_key,
@@ -35,6 +36,7 @@ from pyg_gnn.data.features.reading import Features
 from pyg_gnn.data.splits import check_unused_split
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.headers import Headers, TrainedOptions, with_trained_names
 from pyg_gnn.io.ids import NO_IDS, common_type, positions, positions_of_few
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.sources import open_table
@@ -71,18 +73,37 @@ def read_events(
             raise
         # What OTTO calls a session is all that a visitor did in some weeks.
         log = _read(table, buys, keyed.replace(session_gap=VISIT_GAP), scoring, inputs)
-        return replace(log, inferred={"session_gap": VISIT_GAP})
-    return replace(log, inferred={"columns": {"session": key}}) if "+" in key else log
+        log.inferred["session_gap"] = VISIT_GAP
+    if "+" in key:
+        log.inferred["columns"] = {"session": key}
+    if header := log.inferred.get("headers", {}).get("clicks"):
+        header["asked"] = options.columns | log.inferred.get("columns", {})
+    return log
 
 
 def as_in_training(
     asked: ReadOptions, inferred: dict[str, Any], rounded: bool, *, splitting: bool = False
 ) -> ReadOptions:
-    """With what the rows of training showed, such as `rounded` times: one session alone cannot."""
+    """With what the tables of training showed, as one session alone cannot.
+
+    That is whether times are `rounded`, and what the reader has `inferred`: the tables' `headers`,
+    a compound key in `columns`, and a `session_gap`.
+    """
     columns = inferred.get("columns", {}) | asked.columns | ({} if splitting else {"split": "none"})
+    headers = inferred.get("headers", {})
+    user = headers.get("clicks", {}).get("asked", {}).get("user")
+    if "columns" in inferred and "session" not in asked.columns and columns.get("user") == user:
+        columns.pop("user", None)  # That column is now a part of the session's key.
     gap = inferred.get("session_gap") if asked.session_gap is None else asked.session_gap
     rounded = rounded or asked.rounded_times
-    return asked.replace(columns=columns, session_gap=gap, rounded_times=rounded)
+    changes = {"columns": columns, "session_gap": gap, "rounded_times": rounded}
+    return TrainedOptions(**dict(asked) | changes, headers=headers)
+
+
+def after_training(earlier: dict[str, Any], log: ClickLog) -> ClickLog:
+    """A log that an `earlier` model's `inferred` has helped to read, with all that either shows."""
+    headers = earlier.get("headers", {}) | log.inferred.get("headers", {})
+    return replace(log, inferred=earlier | log.inferred | {"headers": headers})
 
 
 @dataclass(kw_only=True, slots=True)
@@ -97,6 +118,7 @@ class _Rows:
     buys: Events | None
     others: list[Events]  # the purchases and the ignored events, if `table` has several kinds
     check: DataCheck
+    headers: Headers
     features: Features | None = None
 
 
@@ -119,15 +141,19 @@ def _read(
 def _read_tables(
     table: Table, buys: Source | None, options: ReadOptions, scoring: bool, inputs: Inputs | None
 ) -> _Rows:
+    of_buys = options_for_buys(options) if buys is not None else options
+    options = with_trained_names(table, "clicks", options)
     columns = click_columns(table, options, labelled=buys is not None)
+    headers = {} if scoring else header_of_log(table, "clicks", columns, options)
     if not (inputs and inputs.users):
         columns.pop("user", None)
     if not (scoring or options.rounded_times):  # A trained model goes on with what it had.
         ask_for_finer_times(table, columns, options)
     buy_table, columns_of_buys, unknown = table, columns, UnknownEvents()
     if buys is not None:
-        buy_table = open_table(buys, "buys", roles(), buy_options := options_for_buys(options))
-        columns_of_buys = buy_columns(buy_table, buy_options)
+        buy_table = open_table(buys, "buys", roles(), of_buys)
+        columns_of_buys = buy_columns(buy_table, with_trained_names(buy_table, "buys", of_buys))
+        headers |= header_of_log(buy_table, "buys", columns_of_buys, of_buys)
         _refuse_swapped(table, columns, buy_table, columns_of_buys)
     clicked, *others = read_rows(
         table, columns, options, (CLICK, PURCHASE, IGNORED), unknown, inputs
@@ -158,6 +184,7 @@ def _read_tables(
         buys=bought,
         others=others,
         check=check,
+        headers=headers,
     )
 
 
@@ -214,6 +241,7 @@ def _as_log(rows: _Rows, options: ReadOptions, scoring: bool, inputs: Inputs | N
         item_type=clicks.integer_types["item"],
         number_names=more.number_names,
         text_names=more.text_names,
+        inferred={"headers": rows.headers} if rows.headers else {},
         past=past,
     )
 
