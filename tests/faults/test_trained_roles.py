@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from pyg_gnn import next_item, sessions
+from pyg_gnn import next_item, nodes, sessions
 from pyg_gnn.data.clicks.inputs import Inputs
 from pyg_gnn.data.clicks.reading import as_in_training, read_events
 from pyg_gnn.errors import InputError
@@ -89,3 +89,27 @@ def test_a_feature_of_training_is_not_taken_for_the_events():
 def test_no_column_slips_into_the_position_of_one_that_is_absent():
     with pytest.raises(InputError, match="has no column 'aid'"):
         reread([ROW], [{"session": 1, "ts": ROW["ts"]}], item="2")
+
+
+@pytest.mark.parametrize("columns", [{}, {"id": 4, "source": 1, "target": 2}])
+def test_nodes_and_edges_keep_their_roles(make_tables, columns, tmp_path):
+    tables = make_tables(60)
+    table = tables["nodes"].rename(columns={"id": "node", "label": "class"})
+    edges = tables["edges"].set_axis(["src", "dst"], axis=1)
+    how = {"model": "sage", "directed": True, "read": {"columns": columns}}
+    nodes.train(nodes=table, edges=edges, **QUICK, **how, out=tmp_path)
+    model = nodes.load(tmp_path)
+    found = model.predict(
+        nodes=table.assign(id=range(60), label="new").iloc[:, ::-1],
+        edges=edges.assign(source="web").iloc[:, ::-1],
+    )
+    assert_frame_equal(found, model.predict(nodes=table, edges=edges))
+
+
+def test_each_kind_of_node_keeps_its_id(tmp_path):
+    users = pd.DataFrame({"user_id": range(40), "age": range(40), "label": ["a", "b"] * 20})
+    items = pd.DataFrame({"product_id": range(5), "price": range(5)})
+    edges = pd.DataFrame({"user_id": range(40), "product_id": [*range(5)] * 8})
+    model = nodes.train(nodes=[users, items], edges=edges, model="sage", **QUICK)
+    found = model.predict(nodes=[users.assign(id=7), items.iloc[:, ::-1]], edges=edges.assign(to=1))
+    assert_frame_equal(found, model.predict(nodes=[users, items], edges=edges))

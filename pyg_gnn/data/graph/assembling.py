@@ -17,6 +17,7 @@ from pyg_gnn.data.graph.tables import EdgeTable, NodeTable, check_one_kind, read
 from pyg_gnn.data.splits import parts_named
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.headers import Headers, TrainedOptions
 from pyg_gnn.io.ids import NO_IDS, by_length_then_text, common_type, positions
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.roles import simplify
@@ -29,10 +30,11 @@ _WIDE = 32  # Another kind's rows are zero in so many columns, which keeps a bag
 
 
 class Trained(NamedTuple):
-    """The features of the model that a graph is read for."""
+    """The features of the model that a graph is read for, and the headers of its tables."""
 
     nodes: TrainedColumns
     edges: TrainedColumns = TrainedColumns()
+    headers: Headers | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +56,8 @@ class GraphReading:
 def from_tables(nodes: Source | None, edges: Source, how: GraphReading) -> NodeGraph:
     """Edges that name an unlisted node are left out; if its kind has no features, it is added."""
     how.read.require_known(("nodes", "edges"), [*NODE_ROLES, *ENDS])
+    if how.trained and how.trained.headers:
+        how = replace(how, read=TrainedOptions(**dict(how.read), headers=how.trained.headers))
     kinds = find_kinds(nodes, edges, how.read) if how.kinds else Kinds.one(nodes, edges)
     tables, links, check = _read_tables(kinds, how)
     with working("Building the graph"):
@@ -92,6 +96,11 @@ def from_tables(nodes: Source | None, edges: Source, how: GraphReading) -> NodeG
             edges=EdgeRows.between(source, target, of_edges) if how.edge_data else None,
             kinds=[kind for kind in sizes if kind],
             edge_ends=[table.end_names for table in links.values()],
+            headers={
+                f"{name} {kind}".strip(): header
+                for kind, table in (*tables.items(), *_by_kinds(links))
+                for name, header in table.headers.items()
+            },
             labels=codes,
             classes=classes,
             times=None if days is None else _milliseconds(np.asarray(days)),
@@ -130,7 +139,7 @@ def _read_tables(
         )
         if how.kinds and ends[0] == ends[1]:
             check_one_kind(links[ends], tables.get(ends[0]))
-    for name, table in (*tables.items(), *(("-".join(e).strip("-"), t) for e, t in links.items())):
+    for name, table in (*tables.items(), *_by_kinds(links)):
         notes = {f"{name} {label}".strip(): value for label, value in table.check.notes.items()}
         check |= replace(table.check, notes=notes)
     names = [name for table in (*tables.values(), *links.values()) for name in table.column_names]
@@ -142,6 +151,10 @@ def _read_tables(
             f"{quote_some(names, 20)}. Correct read.ignored_columns."
         )
     return tables, links, check
+
+
+def _by_kinds(links: dict[tuple[str, str], EdgeTable]) -> list[tuple[str, EdgeTable]]:
+    return [("-".join(ends).strip("-"), table) for ends, table in links.items()]
 
 
 def _edge_kind(ends: tuple[str, str], num_tables: int) -> str:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyg_gnn.data.features.reading import ROW_COUNTER, UNNAMED
 from pyg_gnn.data.splits import SPLIT_COLUMNS, drop_false_split
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.headers import with_trained_names
 from pyg_gnn.io.ids import FRACTION, positions, positions_of_few, without_point_zero
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.roles import find_columns, position_of, require, simplify
@@ -69,6 +70,13 @@ def node_columns(
         if sample and all(re.match(r"[^\W\d]", value) for value in sample):
             roles["label"] = last
     return roles
+
+
+def with_trained_ends(table: Table, options: ReadOptions) -> ReadOptions:
+    """One name alone says nothing of the direction, so a table must have both of training's."""
+    named = with_trained_names(table, "edges", options)
+    ends = (named.columns.get(end) for end in ENDS)
+    return named if all(e and position_of(table, e) is not None for e in ends) else options
 
 
 def edge_columns(table: Table, options: ReadOptions, node_ids: pa.Array | None) -> dict[str, int]:

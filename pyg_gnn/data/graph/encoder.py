@@ -17,6 +17,7 @@ from pyg_gnn.data.graph.edge_rows import EdgeRows
 from pyg_gnn.data.graph.node_graph import NodeGraph
 from pyg_gnn.data.graph.structure import merge_rows, node_summaries, with_ages
 from pyg_gnn.data_check import DataCheck
+from pyg_gnn.io.headers import Headers
 from pyg_gnn.io.table import thinned
 from pyg_gnn.ops import CSR
 from pyg_gnn.storage.tensors import Tensors, pack_text, unpack_text
@@ -43,6 +44,7 @@ class GraphEncoder:
         structure: Of `node_summaries`, and of the ranks of the columns in `quantiles`.
         edges: Of the edges' columns, of whose features those in `edge_features` are used.
         direction, repeats: Whether the way that an edge's rows point counts, and their number.
+        headers: Those of the tables of training.
     """
 
     nodes: FeatureEncoder
@@ -53,6 +55,7 @@ class GraphEncoder:
     direction: bool = False
     repeats: bool = False
     edge_channels: int = 0
+    headers: Headers = field(default_factory=dict)
 
     @classmethod
     def fit(
@@ -71,7 +74,8 @@ class GraphEncoder:
             direction or graph.num_nodes > MAX_NAMED_NODES or bool(edges and edges.has_columns)
         )
         encoder = cls(
-            nodes=FeatureEncoder.fit(graph, rows, scaling, ["degree"] if unnamed else None)
+            nodes=FeatureEncoder.fit(graph, rows, scaling, ["degree"] if unnamed else None),
+            headers=graph.headers,
         )
         if not structure:
             return encoder, encoder.encode(graph)
@@ -105,7 +109,8 @@ class GraphEncoder:
 
     @property
     def columns(self) -> Trained:
-        return Trained(self.nodes.columns, self.edges.columns if self.edges else TrainedColumns())
+        of_edges = self.edges.columns if self.edges else TrainedColumns()
+        return Trained(self.nodes.columns, of_edges, self.headers)
 
     def check(self, graph: NodeGraph) -> DataCheck:
         """How the columns of `graph` are used."""

@@ -10,8 +10,10 @@ from pyg_gnn.data.graph.columns import (
     id_name,
     kind_of_node,
     stem_of,
+    with_trained_ends,
 )
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.headers import headers_of, with_trained_names
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.sources import open_table
 from pyg_gnn.io.table import quote_some
@@ -38,16 +40,20 @@ class Kinds:
 
 def find_kinds(nodes: Source | None, edges: Source, options: ReadOptions) -> Kinds:
     """`user_id` and `product_id` are two kinds. Tables with the same such names are one table."""
+    if "edges" in headers_of(options):  # Training had one kind.
+        return Kinds.one(nodes, edges)
     by_kind: dict[str, list[Any]] = {}
     for part in [] if nodes is None else parts_of(nodes):
-        name = id_name(open_table(part, "nodes", NODE_ROLES, options), options)
+        table = open_table(part, "nodes", NODE_ROLES, options)
+        name = id_name(table, with_trained_names(table, "nodes", options))
         by_kind.setdefault(stem_of(name), []).append(part)
     if by_kind.keys() & set(_ANY_NODE):
         return Kinds.one(nodes, edges)
     found, known = Kinds(by_kind, {}), list(by_kind)
     for part in parts_of(edges):
         table = open_table(part, "edges", ENDS, options)
-        roles = edge_columns(table, options, None) if table.has_header else {}
+        named = with_trained_ends(table, options)
+        roles = edge_columns(table, named, None) if table.has_header else {}
         source, target = (_kind(table.columns[roles[end]] if roles else "", known) for end in ENDS)
         if not (source or target):
             if len(known) > 1:

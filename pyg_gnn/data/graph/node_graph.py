@@ -19,13 +19,23 @@ from pyg_gnn.data.features.columns import Columns, TokenSets
 from pyg_gnn.data.graph.edge_rows import EdgeRows
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.headers import Headers
 from pyg_gnn.io.ids import as_given, positions
 from pyg_gnn.io.table import thinned
 from pyg_gnn.ops import CSR
 from pyg_gnn.storage.tensors import Meta, Tensors, pack_text, unpack_text
 
 MAX_NODES = 2**31 - 1
-_DESCRIPTION = ("classes", "kinds", "id_type", "label_type", "directed", "given_by", "edge_ends")
+_DESCRIPTION = (
+    "classes",
+    "kinds",
+    "id_type",
+    "label_type",
+    "directed",
+    "given_by",
+    "edge_ends",
+    "headers",
+)
 _CITATION_SIZES = (500, 1000)  # validation and test nodes, as is customary
 _DEGREES = np.unique(np.append(0, np.sqrt(2) ** np.arange(63)).round().astype(np.int64))
 
@@ -38,6 +48,7 @@ class NodeGraph(Columns):
     edges: EdgeRows | None = None  # None if they were not asked for
     kinds: list[str] = field(default_factory=list)  # of node, if several; an id is then KIND:ID
     edge_ends: list[str] = field(default_factory=list)  # as in `ReadOptions`
+    headers: Headers = field(default_factory=dict)  # of the tables that it was read from
     labels: NDArray[np.int64]  # [N] position in `classes`, -1 without a label
     classes: list[str]
     id_type: str | None = None  # these two are for `as_given`

@@ -24,7 +24,7 @@ from pyg_gnn.storage.files import Source, files_of, is_on_disk
 
 GraphSource: TypeAlias = str | Path | Data | Dataset
 
-_CACHE_VERSION = 8  # raise it whenever the same files would give another graph
+_CACHE_VERSION = 9  # raise it whenever the same files would give another graph
 # A file of a graph: its format, the name that it shares with the others, and its part.
 _PATTERNS = {
     "content": r"(?P<name>[^.].*)\.(?P<part>content|cites)",
@@ -97,8 +97,11 @@ def load_graph(
         # What training read of these very files serves too, if it has just the model's columns.
         if entry := find_cached("nodes", parts, key):
             graph = NodeGraph.unpack(*entry)
-            if _has_just(graph, trained.nodes) and (
-                graph.edges is None or _has_just(graph.edges, trained.edges)
+            same_roles = not trained.headers or graph.headers == trained.headers
+            if (
+                same_roles
+                and _has_just(graph, trained.nodes)
+                and (graph.edges is None or _has_just(graph.edges, trained.edges))
             ):
                 return graph
         key |= {"trained": trained}

@@ -18,6 +18,7 @@ from pyg_gnn.data.graph.columns import ENDS, NODE_ROLES, share_among
 from pyg_gnn.data.splits import check_unused_split
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
+from pyg_gnn.io.headers import Headers, note_header, with_trained_names
 from pyg_gnn.io.ids import (
     NO_IDS,
     PLACEHOLDERS,
@@ -48,6 +49,7 @@ class _Located:
     id_type: str | None  # for `as_given`
     features: pa.Table  # float32 or float64 columns and large_string ones, null where missing
     date_names: list[str]  # those of them that were dates, and are days since 1970
+    headers: Headers  # its own, if it has one
     _table: Table = field(repr=False)
     _roles: dict[str, int] = field(repr=False)
 
@@ -109,12 +111,13 @@ def read_edges(
     """Read an edge list. A table with a header and no rows is a graph without edges."""
     again = partial(read_edges, source, nodes=nodes, with_columns=with_columns, trained=trained)
     table, node_ids = open_table(source, "edges", ENDS, options), nodes.ids if nodes else None
+    asked, options = options, graph_columns.with_trained_ends(table, options)
     if node_ids is not None and graph_columns.has_other_header(table, options, node_ids):
-        return again(options.replace(header=not table.has_header))
+        return again(asked.replace(header=not table.has_header))
     roles = graph_columns.edge_columns(table, options, node_ids)
     ids, id_type, starts, stops = _read_ends(table, roles)
     if table.has_header and graph_columns.has_other_header(table, options, ids):
-        return again(options.replace(header=False))
+        return again(asked.replace(header=False))
     if node_ids is not None and _count_from_zero(node_ids, table.matrix_size):
         ids = pc.subtract(ids.cast(pa.int64()), 1).cast(TEXT)
     ids, (starts, stops) = _without_placeholders(ids, node_ids, starts, stops)
@@ -137,6 +140,7 @@ def read_edges(
         id_type=id_type,
         source=starts,
         target=stops,
+        headers=note_header(table, "edges", roles, asked),
         check=check,
         _table=table,
         _roles=roles,
@@ -155,6 +159,7 @@ def read_nodes(
     if trained is not None:  # Only training splits the nodes.
         options = options.replace(columns=options.columns | {"split": "none", "time": "none"})
     table, used = open_table(source, "nodes", NODE_ROLES, options), trained or TrainedColumns()
+    asked, options = options, with_trained_names(table, "nodes", options)
     roles = graph_columns.node_columns(
         table, options, edge_ids, [*used.numbers, *used.texts], optional
     )
@@ -175,6 +180,7 @@ def read_nodes(
         days=times,
         split=cells["split"].text() if "split" in cells else None,
         date_names=dates,
+        headers=note_header(table, "nodes", roles, asked),
         check=check,
         _table=table,
         _roles=roles,
