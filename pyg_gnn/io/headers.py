@@ -22,9 +22,14 @@ Headers = dict[str, Header]  # by the kind of table, such as "clicks" or "nodes 
 
 
 class TrainedOptions(ReadOptions):
-    """A trained model's options, with what its tables showed. These are no user's settings."""
+    """A trained model's options, with what its tables showed. These are no user's settings.
+
+    Attributes:
+        event_names: What the codes in a log's column of events stand for.
+    """
 
     headers: dict[str, Any] = Field(default_factory=dict)
+    event_names: dict[str, str] = Field(default_factory=dict)
 
 
 def note_header(table: Table, kind: str, found: Mapping[str, int], options: ReadOptions) -> Headers:

@@ -10,6 +10,7 @@ from pyg_gnn.data.clicks.inputs import Inputs
 from pyg_gnn.data.clicks.reading import as_in_training, read_events
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.options import ReadOptions
+from pyg_gnn.next_item.reading import read_log
 
 ROW = {"session": 1, "aid": 1005, "ts": 1710000000123, "type": "clicks"}
 QUICK = {"epochs": 1, "hidden": 8}
@@ -113,3 +114,24 @@ def test_each_kind_of_node_keeps_its_id(tmp_path):
     model = nodes.train(nodes=[users, items], edges=edges, model="sage", **QUICK)
     found = model.predict(nodes=[users.assign(id=7), items.iloc[:, ::-1]], edges=edges.assign(to=1))
     assert_frame_equal(found, model.predict(nodes=[users, items], edges=edges))
+
+
+def test_ottos_numbered_events_are_clicks_carts_and_orders(otto):
+    named = otto[otto.type != "zoom"]
+    coded = named.assign(type=named.type.map({"clicks": 0, "carts": 1, "orders": 2}))
+    model = next_item.train(coded, **QUICK)
+    assert model.encoder.views == ["clicks"]
+    targets = (named.type == "clicks") & named.session.duplicated()
+    assert model.metrics["data"]["next items"] == targets.sum()
+    cart = ROW | {"type": "carts"}
+    assert_frame_equal(model.predict([ROW | {"type": 1}]), model.predict([cart]))
+    assert read_events(coded).fields["bought"].sum() == 40
+
+
+def test_next_takes_a_type_for_the_event_unless_it_is_the_items_or_the_visits(otto):
+    clicks = otto.rename(columns={"aid": "sku"})
+    log = read_log(clicks.assign(type=np.where(otto.type == "carts", 7, 4)), ReadOptions(), None)
+    assert log.ids["event"].to_pylist() == ["4", "7"]
+    assert "'type' is read as the kind of event" in log.check.attention[0]
+    for other in (clicks.sku % 3, clicks.session % 3):
+        assert "event" not in read_log(clicks.assign(type=other), ReadOptions(), None).fields

@@ -4,10 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
+import numpy as np
+import pyarrow as pa
+
 from pyg_gnn.data.clicks.schema import column_fields
 from pyg_gnn.data.splits import drop_false_split
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.headers import Headers, headers_of, note_header, trained_columns
+from pyg_gnn.io.ids import codes_of
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.roles import (
     NO_COLUMN,
@@ -42,6 +46,9 @@ SIGNS_OF_BUYS = {"price": "price", "quantity": "quantity qty"}  # sought, but no
 BUY_ROLES = ("buy_session", "buy_item", "buy_time")  # where the buys differ from the clicks
 VISIT_GAP = 30.0  # minutes
 KEY_PART = "session part "  # and a number: the roles of a compound key's further columns
+OTTO_COLUMNS = {"session", "aid", "ts", "type"}
+_OTTO_EVENTS = {"0": "clicks", "1": "carts", "2": "orders"}  # as its Parquet copies number them
+_VAGUE = ("type", "action")  # names of a column of events, and of much else
 _OF_INPUTS = {"time", "elapsed", "step", "event"}  # the roles that are guessed by their values
 
 CLICK, PURCHASE, IGNORED, UNKNOWN = range(4)
@@ -189,10 +196,13 @@ def ask_for_finer_times(table: Table, found: dict[str, int], options: ReadOption
 
 
 def event_column_is_guessed(table: Table, found: dict[str, int], options: ReadOptions) -> bool:
-    """Whether the column of events was taken for its values, against its name."""
+    """Whether the column of events was taken on a hint: its name or its values are unusual."""
     if "event" not in found or not table.has_header or options.columns.get("event"):
         return False
-    return not name_counter({"event": _ROLES["event"]}, options)([table.columns[found["event"]]])
+    name = table.columns[found["event"]]
+    if simplify(name) in _VAGUE:
+        return not _holds_events(table.sample(found["event"]), options)
+    return not name_counter({"event": _ROLES["event"]}, options)([name])
 
 
 def buy_columns(table: Table, options: ReadOptions) -> dict[str, int]:
@@ -280,7 +290,7 @@ def _go_by_values(table: Table, found: dict[str, int], options: ReadOptions) -> 
 def _find_events(table: Table, found: dict[str, int], options: ReadOptions) -> None:
     """Missing the column of events, whatever its name, would make clicks of the purchases."""
     if "event" in found:
-        vague = simplify(table.columns[found["event"]]) in ("type", "action")
+        vague = simplify(table.columns[found["event"]]) in _VAGUE
         if not vague or _holds_events(table.sample(found["event"]), options):
             return
         del found["event"]
@@ -291,6 +301,37 @@ def _find_events(table: Table, found: dict[str, int], options: ReadOptions) -> N
         if len(names) <= 20 and (views or not _ONLY_PURCHASES.isdisjoint(names)):
             found["event"] = column
             return
+
+
+def otto_event_names(table: Table, options: ReadOptions) -> dict[str, str]:
+    """The names of OTTO's numbered events, unless the user has said how to read the column."""
+    if not OTTO_COLUMNS.issubset(table.columns) or "event" in options.columns:
+        return {}
+    if any(event_meaning(code, options) is not None for code in _OTTO_EVENTS):
+        return {}
+    codes = {value.removesuffix(".0") for value in table.sample(table.columns.index("type"))}
+    return _OTTO_EVENTS if codes and codes <= _OTTO_EVENTS.keys() else {}
+
+
+def find_unnamed_events(table: Table, found: dict[str, int], options: ReadOptions) -> None:
+    """A `type` with a few unknown values is the event if it is neither an item's nor a visit's."""
+    if "event" in found or "event" in options.columns:
+        return
+    for column in (c for c in _unclaimed(table, found) if simplify(table.columns[c]) in _VAGUE):
+        first = next(table.chunks([column, found["item"], found["session"]]), None)
+        if first is None or pa.types.is_nested(first[0].values.type):
+            continue
+        kind, *owners = (codes_of(cells.text().dictionary_encode()) for cells in first)
+        if kind.min() >= 0 and kind.max() < 20 and all(_varies(kind, own) for own in owners):
+            found["event"] = column
+            return
+
+
+def _varies(kind: np.ndarray, owner: np.ndarray) -> bool:
+    """Whether more than a stray few of the owners have several kinds. Both are codes [rows]."""
+    pairs = np.unique((owner.astype(np.int64) * (kind.max() + 1) + kind)[owner >= 0])
+    kinds = np.bincount(pairs // (kind.max() + 1), minlength=1)
+    return bool((kinds > 1).mean() > 0.01)
 
 
 def _drop_needless_order(table: Table, found: dict[str, int], options: ReadOptions) -> None:

@@ -1,8 +1,8 @@
 """The rows of one table of events as columns of codes, each kind of event apart."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -117,10 +117,12 @@ def read_rows(
     kinds: tuple[int, ...],
     unknown: UnknownEvents,
     inputs: Inputs | None = None,
+    event_names: Mapping[str, str] | None = None,
 ) -> list[Events]:
     """The events of each of `kinds`. Without a column of event types, all are of the first.
 
     With `inputs`, those events are clicks too, and each click keeps its name and its position.
+    `event_names` replace the codes that they are given for.
     """
     means = partial(inputs.meaning if inputs else event_meaning, options=options)
     unread = SIGNS_OF_BUYS.keys() - column_fields().keys()
@@ -135,6 +137,8 @@ def read_rows(
         if "event" not in cells:
             collectors[kinds[0]].add(cells)
             continue
+        if event_names:
+            cells["event"] = _renamed(cells["event"], event_names)
         meaning = _translate(events := cells["event"], means, UNKNOWN)
         events.refuse(meaning < 0, "is missing the kind of event. Fill it in, or remove the row.")
         if (meaning == UNKNOWN).any():
@@ -229,6 +233,12 @@ def _translate(cells: Cells, meaning: Callable[[str], int | None], otherwise: in
     meanings = (meaning(value) if value else -1 for value in values)
     by_code = np.array([*(otherwise if m is None else m for m in meanings), -1], np.int8)
     return by_code.take(codes_of(encoded))
+
+
+def _renamed(cells: Cells, names: Mapping[str, str]) -> Cells:
+    encoded = cells.text().dictionary_encode()
+    values = [names.get(v.removesuffix(".0"), v) for v in encoded.dictionary.to_pylist()]
+    return replace(cells, values=pa.array(values, TEXT).take(encoded.indices))
 
 
 def _labels(cells: Cells) -> np.ndarray:

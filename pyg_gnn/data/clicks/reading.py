@@ -15,6 +15,7 @@ from pyg_gnn.data.clicks.columns import (
     BUY_ROLES,
     CLICK,
     IGNORED,
+    OTTO_COLUMNS,
     PURCHASE,
     VISIT_GAP,
     ask_for_finer_times,
@@ -22,8 +23,10 @@ from pyg_gnn.data.clicks.columns import (
     click_columns,
     event_column_is_guessed,
     event_meaning,
+    find_unnamed_events,
     header_of_log,
     options_for_buys,
+    otto_event_names,
     roles,
     with_session_key,
 )
@@ -66,14 +69,18 @@ def read_events(
     training = inputs is not None and inputs.events is None
     keyed = with_session_key(table, options, by_values=training)
     key = keyed.columns.get("session", "") if keyed is not options else ""
+    if not isinstance(keyed, TrainedOptions) and (names := otto_event_names(table, keyed)):
+        keyed = TrainedOptions(**dict(keyed), event_names=names)
     try:
         log = _read(table, buys, keyed, scoring, inputs)
     except sessions.LongPausesError:
-        if not {"session", "aid", "ts", "type"} <= set(table.columns):
+        if not OTTO_COLUMNS.issubset(table.columns):
             raise
         # What OTTO calls a session is all that a visitor did in some weeks.
         log = _read(table, buys, keyed.replace(session_gap=VISIT_GAP), scoring, inputs)
         log.inferred["session_gap"] = VISIT_GAP
+    if isinstance(keyed, TrainedOptions) and keyed.event_names:
+        log.inferred["event_names"] = keyed.event_names
     if "+" in key:
         log.inferred["columns"] = {"session": key}
     if header := log.inferred.get("headers", {}).get("clicks"):
@@ -87,7 +94,7 @@ def as_in_training(
     """With what the tables of training showed, as one session alone cannot.
 
     That is whether times are `rounded`, and what the reader has `inferred`: the tables' `headers`,
-    a compound key in `columns`, and a `session_gap`.
+    a compound key in `columns`, a `session_gap`, and the `event_names` of numbered events.
     """
     columns = inferred.get("columns", {}) | asked.columns | ({} if splitting else {"split": "none"})
     headers = inferred.get("headers", {})
@@ -97,7 +104,8 @@ def as_in_training(
     gap = inferred.get("session_gap") if asked.session_gap is None else asked.session_gap
     rounded = rounded or asked.rounded_times
     changes = {"columns": columns, "session_gap": gap, "rounded_times": rounded}
-    return TrainedOptions(**dict(asked) | changes, headers=headers)
+    names = inferred.get("event_names", {})
+    return TrainedOptions(**dict(asked) | changes, headers=headers, event_names=names)
 
 
 def after_training(earlier: dict[str, Any], log: ClickLog) -> ClickLog:
@@ -143,7 +151,12 @@ def _read_tables(
 ) -> _Rows:
     of_buys = options_for_buys(options) if buys is not None else options
     options = with_trained_names(table, "clicks", options)
+    names = options.event_names if isinstance(options, TrainedOptions) else {}
+    if names and "type" in table.columns:
+        options = options.replace(columns={"event": "type"} | options.columns)
     columns = click_columns(table, options, labelled=buys is not None)
+    if inputs and inputs.events is None and not inputs.purchases:  # It would be no input either.
+        find_unnamed_events(table, columns, options)
     headers = {} if scoring else header_of_log(table, "clicks", columns, options)
     if not (inputs and inputs.users):
         columns.pop("user", None)
@@ -156,7 +169,7 @@ def _read_tables(
         headers |= header_of_log(buy_table, "buys", columns_of_buys, of_buys)
         _refuse_swapped(table, columns, buy_table, columns_of_buys)
     clicked, *others = read_rows(
-        table, columns, options, (CLICK, PURCHASE, IGNORED), unknown, inputs
+        table, columns, options, (CLICK, PURCHASE, IGNORED), unknown, inputs, names
     )
     table.require_rows()
     check = table.check("clicks", columns) | check_unused_split(table, columns, options)
