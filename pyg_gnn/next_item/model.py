@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pyg_gnn.data.clicks.attributes import read_ids
+from pyg_gnn.data.clicks.coarse_times import refuse_coarse_times
 from pyg_gnn.data.clicks.encoder import IdVocabulary
 from pyg_gnn.data.clicks.item_graph import ItemGraph
 from pyg_gnn.data.clicks.log import ClickLog
@@ -219,6 +220,9 @@ class NextItemModel(TrainedModel):
                     f"The model was trained with {role}s, and these clicks have none. Name them "
                     f"with --column {role}=NAME, or do without them with --column {role}=none."
                 )
+        if encoder.reads_times:
+            remedy = "go by the order of the rows with --column time=none"
+            refuse_coarse_times(log, encoder.time_step or 0, remedy)
         sequences = encoder.encode(log)
         unknown = (sequences.item < 0) & (log.item >= log.has_itemless_events)
         if len(log.item_ids) >= _ENOUGH and unknown.mean() > 0.95:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pyg_gnn.data.clicks.coarse_times import refuse_coarse_times
 from pyg_gnn.data.clicks.encoder import Lookups, SessionEncoder
 from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.splits import Split
@@ -10,9 +11,7 @@ from pyg_gnn.datasets import SessionDataset
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.table import quote, thinned
 from pyg_gnn.io.times import (
-    DAY_MS,
     MINUTE_MS,
-    SECOND_MS,
     describe_duration,
     time_step,
 )
@@ -61,8 +60,8 @@ def check_inputs(
             "The model was trained with click times, and these clicks have none. Add the "
             "column, or name it with --column time=NAME."
         )
-    if shape.needs_time and log.time is not None:
-        _refuse_coarse_times(log, log.time, shape.time_step)
+    if shape.needs_time:
+        refuse_coarse_times(log, shape.time_step, "train on times like these")
     learned = [*encoder.scalers, *(n for n, v in encoder.vocabularies.items() if len(v.ids) > 1)]
     inputs = encoder.inputs
     learned += ["event"] * (len(inputs.events) > 1) + ["user"] * inputs.to_read.users
@@ -111,23 +110,6 @@ def check_ids(
 
 def _plural(name: str) -> str:
     return f"{name[:-1]}ies" if name.endswith("y") else f"{name}s"
-
-
-def _refuse_coarse_times(log: ClickLog, time: np.ndarray, trained_step: int) -> None:
-    """Rounding makes dwell times zero, which the model has learned to take for a robot's."""
-    step = time_step(time)
-    if step < 5 * max(trained_step, 2 * SECOND_MS):
-        return
-    instant = np.diff(time) == 0
-    instant[log.click_ptr[1:-1] - 1] = False  # from one session to the next
-    # A few clicks typed by hand may well fall on the hour.
-    if instant.sum() >= (1 if step == DAY_MS else 10) or (step == DAY_MS and len(time) >= _ENOUGH):
-        raise InputError(
-            f"These clicks' times are rounded to {describe_duration(step)} or more, and the model "
-            "was trained on finer ones, so every score would be wrong. Export the times in full "
-            "(a spreadsheet rounds them to such as 1.39641E+12), name a finer column with "
-            "--column time=NAME, or train on times like these."
-        )
 
 
 def _check_telltale_items(train: SessionDataset, check: DataCheck) -> None:

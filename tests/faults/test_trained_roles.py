@@ -135,3 +135,11 @@ def test_next_takes_a_type_for_the_event_unless_it_is_the_items_or_the_visits(ot
     assert "'type' is read as the kind of event" in log.check.attention[0]
     for other in (clicks.sku % 3, clicks.session % 3):
         assert "event" not in read_log(clicks.assign(type=other), ReadOptions(), None).fields
+
+
+def test_dates_alone_are_refused_after_finer_times(model):
+    days = [ROW | {"ts": "2024-03-09", "aid": item} for item in (1005, 1006)]
+    with pytest.raises(InputError, match="rounded to 1 day"):
+        model.predict(days)
+    if isinstance(model, next_item.NextItemModel):
+        assert len(next_item.load(model.path, read={"columns": {"time": "none"}}).predict(days))
