@@ -104,7 +104,8 @@ def check_ids(
         check.attention.append("No session has a user, so all are scored as those of strangers.")
     if inputs.columns:
         sample = log.take(thinned(np.arange(len(log.session_ids)), 2000)).other_columns()
-        check |= inputs.columns.check(sample, inputs.optional)
+        unused = [name for name in inputs.left_out if name in sample.texts]
+        check |= inputs.columns.check(sample.without(unused), inputs.to_read.optional)
     return check
 
 

@@ -36,10 +36,8 @@ def choose_inputs(
     trusted = set(map(simplify, config.read.trusted_columns))
 
     def fitted(role: str, sample: Columns, leaks: dict[str, str]) -> CompactEncoder | None:
-        leaks = {name: why for name, why in leaks.items() if simplify(name) not in trusted}
-        for reason in dict.fromkeys(leaks.values()):
-            check.attention.append(give_away([n for n in leaks if leaks[n] == reason], reason))
-        sample, label = sample.without(leaks), "clicks" if role == "log" else f"{role}s"
+        sample = sample.without(_untrusted(leaks, trusted, check))
+        label = "clicks" if role == "log" else f"{role}s"
         encoder = CompactEncoder.fit(sample, MIN_TOKEN_ROWS[role])
         notes = encoder.features.check(sample).notes
         check.notes |= {f"{label}: {what}": count for what, count in notes.items()}
@@ -152,16 +150,66 @@ def _leaks_of_users(sample: Columns, bought: np.ndarray) -> dict[str, str]:
 
 
 def inherit_inputs(
-    earlier: InputEncoder, whole: ClickLog, train: np.ndarray, tables: dict[str, Columns]
+    config: SessionConfig,
+    earlier: InputEncoder,
+    whole: ClickLog,
+    train: np.ndarray,
+    tables: dict[str, Columns],
+    check: DataCheck,
 ) -> InputEncoder:
-    """Those of an earlier model, with newer rows and values, and all that its users did."""
+    """Those of an earlier model, with newer rows and values, and all that its users did.
+
+    They are checked for leaks again, as this week's export may differ.
+    """
     log, attributes = whole.take(thinned(train, SAMPLE_SESSIONS)), dict(earlier.tables)
+    trusted = set(map(simplify, config.read.trusted_columns))
+    _kinds(whole, train, check)
+    if earlier.to_read.users and "user" in log.fields:
+        _refuse_leaking_users(log, tables.get("user"), trusted)
     for role, table in tables.items():
         if role not in attributes:
             raise InputError(f"The run in --from was trained without {role}s, so it takes none.")
         rows = _rows_in(table, log, role)
         grown = attributes[role].grown(table.take(rows[rows >= 0]), MIN_TOKEN_ROWS[role])
         attributes[role] = grown.updated(table)
-    columns = earlier.columns and earlier.columns.grown(log.other_columns(), MIN_TOKEN_ROWS["log"])
+    columns, left_out = earlier.columns, [n for n in earlier.left_out if simplify(n) not in trusted]
+    if columns:
+        leaks = _untrusted(leaking_columns(log, config.live), trusted, check)
+        left_out = list(dict.fromkeys([*left_out, *leaks]))
+        check.notes |= {"clicks: columns left out": quote_some(left_out)} if left_out else {}
+        columns = columns.grown(log.other_columns().without(left_out), MIN_TOKEN_ROWS["log"])
     past = whole.past.joined(earlier.past) if whole.past and earlier.past else earlier.past
-    return replace(earlier, columns=columns, tables=attributes, past=past)
+    return replace(earlier, columns=columns, left_out=left_out, tables=attributes, past=past)
+
+
+def _refuse_leaking_users(log: ClickLog, table: Columns | None, trusted: set[str]) -> None:
+    """The earlier model holds its users' rows and history, so those cannot just be left out."""
+    has_user, bought = log.fields["user"] >= 0, log.fields["bought"]
+    if _only_of_buyers(has_user, bought, "", trusted, DataCheck()):
+        raise InputError(
+            "The sessions with a user are the buyers, as if it were filled in at the purchase. Do "
+            "without with --column user=none, or pass --set read.trusted_columns=user."
+        )
+    if table is None:
+        return
+    rows = _rows_in(table, log, "user")
+    if _only_of_buyers(rows[has_user] >= 0, bought[has_user], "", trusted, DataCheck()):
+        raise InputError(
+            "The users in --users are the buyers, as if listed at the purchase. List all users, "
+            "leave --users out, or pass --set read.trusted_columns=user."
+        )
+    leaks = _leaks_of_users(table.take(rows[rows >= 0]), bought[rows >= 0])
+    if names := list(_untrusted(leaks, trusted, DataCheck())):
+        raise InputError(
+            f"These columns of --users now give the answer away: {quote_some(names)}. Leave them "
+            f"out with --set read.ignored_columns={','.join(names)}, or keep one that is known in "
+            "time with --set read.trusted_columns=NAME."
+        )
+
+
+def _untrusted(leaks: dict[str, str], trusted: set[str], check: DataCheck) -> dict[str, str]:
+    """The `leaks` that are to be left out, which `check` then names."""
+    leaks = {name: why for name, why in leaks.items() if simplify(name) not in trusted}
+    for reason in dict.fromkeys(leaks.values()):
+        check.attention.append(give_away([n for n in leaks if leaks[n] == reason], reason))
+    return leaks

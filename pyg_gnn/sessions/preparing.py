@@ -43,7 +43,8 @@ class PreparedSessions(Prepared):
         self.check, log = check_training(config, self.dataset, split), self.dataset.click_log
         tables, train, self.earlier = examples.data.tables, split.rows("train"), examples.earlier
         if self.earlier:
-            self._inputs = inherit_inputs(self.earlier.encoder.inputs, log, train, tables)
+            inputs = self.earlier.encoder.inputs
+            self._inputs = inherit_inputs(config, inputs, log, train, tables, self.check)
         else:
             self._inputs = choose_inputs(config, log, train, tables, self.check)
 

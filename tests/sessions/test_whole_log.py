@@ -286,3 +286,17 @@ def test_the_commands_take_items_and_users(run):
     ):
         code, said = run(f"sessions {command} --clicks {events} --items {items}")
         assert code == 0, said
+
+
+def test_a_column_that_begins_to_leak_in_a_later_week_is_left_out(shop, model, tmp_path):
+    events, _, users = shop
+    buys = events[events.event_type == "purchase"]
+    leaky = events.assign(device=events.device.mask(events.session_id.isin(buys.session_id), "pos"))
+    sessions.train(leaky, start_from=model.path, epochs=1, batch_size=1024, out=tmp_path)
+    later = sessions.load(tmp_path)
+    assert "give the answer away are left out: 'device'" in " ".join(later.metrics["attention"])
+    visits = events[:50]
+    for others in (visits.assign(device="pos"), visits.drop(columns="device")):
+        assert scores(later, others).equals(scores(later, visits))
+    with pytest.raises(InputError, match="users in --users are the buyers"):
+        sessions.train(events, users=users[users.user_id.isin(buys.user_id)], start_from=model.path)

@@ -106,12 +106,14 @@ class InputEncoder:
     Attributes:
         events: The kinds of event, as `simplify` spells them, the commonest first.
         optional: The log's columns that were mostly empty, and so may be absent.
+        left_out: Those that came to give the answer away in a later week. They count as empty.
         tables: Those of the roles "item" and "user".
     """
 
     events: list[str] = field(default_factory=list)
     columns: CompactEncoder | None = None
     optional: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
     tables: dict[str, Attributes] = field(default_factory=dict)
     past: Past | None = None
 
@@ -120,8 +122,9 @@ class InputEncoder:
         """What the reader must find in a log."""
         columns = self.columns.features.columns if self.columns else TrainedColumns()
         users = self.past is not None or "user" in self.tables
+        optional = self.optional + self.left_out
         return Inputs(
-            events=self.events, columns=columns, optional=self.optional, users=users, past=self.past
+            events=self.events, columns=columns, optional=optional, users=users, past=self.past
         )
 
     @cached_property
@@ -157,8 +160,10 @@ class InputEncoder:
         kinds = np.eye(len(self._counted) + 1, len(self._counted), dtype=np.float32)[
             [*place, -1] if self._counted else [0]
         ]
+        left_out = set(map(simplify, self.left_out))
         numbers, texts = (
-            [simplify(name) for name in names] for names in (log.number_names, log.text_names)
+            [None if name in left_out else name for name in map(simplify, names)]
+            for names in (log.number_names, log.text_names)
         )
         wanted, tokens = self.to_read.columns or TrainedColumns(), []
         for name in (name for name in wanted.numbers if simplify(name) in texts):
@@ -212,6 +217,7 @@ class InputEncoder:
 
     def pack(self) -> Tensors:
         meta = {"events": self.events, "optional": self.optional, "roles": list(self._encoders)}
+        meta |= {"left_out": self.left_out} if self.left_out else {}
         tensors = pack_text("inputs", pa.array([json.dumps(meta)]))
         tensors |= self.past.pack() if self.past else {}
         for role, encoder in self._encoders.items():
@@ -302,5 +308,5 @@ def _token_numbers(values: Sequence[Hashable], among: Sequence[Hashable]) -> np.
     return np.array([0, *(number.get(value, 0) for value in values)])
 
 
-def _index(simple_names: list[str], name: str) -> int:
+def _index(simple_names: list[str | None], name: str) -> int:
     return simple_names.index(simplify(name)) if simplify(name) in simple_names else -1
