@@ -130,12 +130,9 @@ class ClickEndpoint(Endpoint):
                 sessions = self._sessions(self.model, **options)
             except InputError:  # Each is then answered alone, and only the bad one is refused.
                 continue
-            if self.merger.went_plainly(self.model, group, sessions):
-                for found in sessions:
-                    if not self._no_known_item(
-                        requests[place := group[found["session_id"]]].clicks
-                    ):
-                        answers[place] = {"sessions": [found]}
+            for place, own in self.merger.shares(self.model, group, sessions).items():
+                if not self._no_known_item(requests[place].clicks):
+                    answers[place] = {"sessions": own}
         return answers
 
     def _no_known_item(self, clicks: list[dict[str, Any]]) -> list[str]:

@@ -19,9 +19,8 @@ from hypothesis import strategies as st
 from benchmarks.next_logs import wandering
 from pyg_gnn import next_item, nodes, sessions
 from pyg_gnn.datasets import demo_events
-from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.serving import app, batching, reloading
-from pyg_gnn.serving.merging import Merger
+from pyg_gnn.serving.endpoints import SessionEndpoint, SessionRequest
 
 
 def rows_of(frame):
@@ -188,12 +187,31 @@ def test_an_empty_only_is_refused_without_talk_of_files(served_next, bodies):
     assert (answer.status_code, answer.json()["detail"][:13]) == (422, "only is empty")
 
 
-def test_sessions_with_a_compound_key_are_not_scored_twice():
-    keys = ("user_pseudo_id", "ga_session_id", "item_id")
-    requests = [{"clicks": [dict.fromkeys(keys, k)]} for k in (1, 2)]
-    for key, count in (("ga_session_id", 1), ("user_pseudo_id+ga_session_id", 0)):
-        merger = Merger(ReadOptions(columns={"session": key}))
-        assert len([*merger.groups(requests)]) == count
+@pytest.mark.parametrize("shape", ["ga4", "otto", "visitors"])
+def test_compound_keys_and_cut_sessions_share_a_batch(events, shape):
+    events = events[:1500].dropna(subset="item_id")
+    ms = pd.to_datetime(events.timestamp).dt.as_unit("ms").astype("int64")
+    keys = {
+        "ga4": {"user_pseudo_id": events.user_id.map("{}.170".format), "event_date": "20240101"}
+        | {"ga_session_id": events.session_id},
+        "otto": {"session": events.user_id},
+        "visitors": {"visitor_id": events.user_id + 1},
+    }[shape]
+    log = pd.DataFrame(keys | {"aid": events.item_id, "ts": ms, "type": events.event_type})
+    read = {"session_gap": 30} if shape == "otto" else {}
+    endpoint = SessionEndpoint(sessions.train(log, epochs=1, hidden=4, read=read))
+    row, key = rows_of(log[log.type == "view"])[0], next(iter(keys))
+    later = [row["ts"] + step for step in (0, 5001, 3_600_001)]
+    requests = [
+        SessionRequest(clicks=[row | {key: type(row[key])(user), "ts": ts} for ts in later[:size]])
+        for user, size in ((11, 3), (9, 1), (10, 2), (9, 2))
+    ]
+    together = endpoint.answer_together(requests)
+    assert together.keys() == {0, 1, 2}
+    assert len(together[0]["sessions"]) == (1 if shape == "ga4" else 2)
+    for place, answer in together.items():
+        alone = endpoint.answer(requests[place])
+        assert alone == {"sessions": [pytest.approx(s, abs=1e-5) for s in answer["sessions"]]}
 
 
 def test_a_token_guards_all_but_health(served, bodies):

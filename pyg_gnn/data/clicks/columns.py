@@ -106,7 +106,7 @@ def event_meaning(name: str, options: ReadOptions) -> int | None:
 
 def click_columns(table: Table, options: ReadOptions, *, labelled: bool) -> dict[str, int]:
     """`labelled` says that a table of buys comes with it."""
-    found = _named_columns(table, options, optional=("label", "event", "split", "user"))
+    found = named_columns(table, options, optional=("label", "event", "split", "user"))
     if not table.has_header:
         if not {"session", "item"} <= found.keys():
             _refuse_unnamed_extras(table, options)
@@ -208,7 +208,7 @@ def event_column_is_guessed(table: Table, found: dict[str, int], options: ReadOp
 def buy_columns(table: Table, options: ReadOptions) -> dict[str, int]:
     """`options` are `options_for_buys`."""
     optional = [role for role in roles() if f"buy_{role}" not in options.columns]
-    found = _named_columns(table, options, optional)
+    found = named_columns(table, options, optional)
     if not table.has_header:
         pair = len(table.columns) == 2 and "label" not in found and 1 not in found.values()
         if pair and all(value.lower() in LABELS for value in table.sample(1)):
@@ -232,7 +232,7 @@ def _without_role_in_training(table: Table, options: ReadOptions) -> set[int]:
     return {column for column, name in enumerate(table.columns) if simplify(name) in others}
 
 
-def _named_columns(table: Table, options: ReadOptions, optional: Collection[str]) -> dict[str, int]:
+def named_columns(table: Table, options: ReadOptions, optional: Collection[str]) -> dict[str, int]:
     """`find_columns`, where the session may be a compound key such as `user+visit`."""
     key = options.columns.get("session", "")
     names = [key] if "+" not in key or key in table.columns else key.split("+")
