@@ -1,7 +1,8 @@
 """What training's tables called their columns, so that later tables need no second guess."""
 
-from collections.abc import Mapping
-from typing import Any, TypedDict
+from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property
+from typing import Any, TypedDict, TypeVar
 
 from pydantic import Field
 
@@ -10,6 +11,9 @@ from pyg_gnn.io.roles import position_of, simplify
 from pyg_gnn.io.table import Table
 
 _MOST_OTHERS = 200  # A run need not list every word of a bag.
+_MOST_REMEMBERED = 64
+
+T = TypeVar("T")
 
 
 class Header(TypedDict):
@@ -30,6 +34,22 @@ class TrainedOptions(ReadOptions):
 
     headers: dict[str, Any] = Field(default_factory=dict)
     event_names: dict[str, str] = Field(default_factory=dict)
+
+    @cached_property
+    def _by_names(self) -> dict[Hashable, Any]:
+        return {}
+
+
+def by_names(table: Table, options: ReadOptions, question: str, answer: Callable[[], T]) -> T:
+    """An `answer` that follows from the columns' names alone. Trained options remember it."""
+    if not isinstance(options, TrainedOptions):
+        return answer()
+    known, key = options._by_names, (question, table.has_header, *table.columns)
+    if (found := known.get(key)) is None:
+        if len(known) >= _MOST_REMEMBERED:
+            known.clear()
+        found = known[key] = answer()
+    return found
 
 
 def note_header(table: Table, kind: str, found: Mapping[str, int], options: ReadOptions) -> Headers:

@@ -16,7 +16,7 @@ from pyg_gnn.data.clicks.coarse_times import refuse_coarse_times
 from pyg_gnn.data.clicks.encoder import IdVocabulary
 from pyg_gnn.data.clicks.item_graph import ItemGraph
 from pyg_gnn.data.clicks.log import ClickLog
-from pyg_gnn.data.clicks.reading import as_in_training
+from pyg_gnn.data.clicks.reading import as_in_training, unlabelled
 from pyg_gnn.data.clicks.sequences import Prefixes, Sequences
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.errors import InputError
@@ -199,7 +199,7 @@ class NextItemModel(TrainedModel):
     @cached_property
     def read_options(self) -> ReadOptions:
         rounded = (self.encoder.time_step or 0) >= MINUTE_MS
-        return as_in_training(self.config.read, self.inferred, rounded)
+        return unlabelled(as_in_training(self.config.read, self.inferred, rounded))
 
     def _read(self, clicks: Source) -> tuple[ClickLog, Sequences]:
         log, sequences = self._checked(clicks)

@@ -11,7 +11,7 @@ from pyg_gnn.data.clicks.demo_events import demo_events
 from pyg_gnn.data.clicks.input_encoder import kinds_of
 from pyg_gnn.data.clicks.inputs import Inputs
 from pyg_gnn.data.clicks.log import ClickLog
-from pyg_gnn.data.clicks.reading import after_training, as_in_training, read_events
+from pyg_gnn.data.clicks.reading import after_training, as_in_training, read_events, unlabelled
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.data.features.columns import Columns
 from pyg_gnn.data.features.reading import TrainedColumns
@@ -68,8 +68,7 @@ def _not_counted_yet(examples: Examples, earlier: Any) -> Examples:
 def read_log(clicks: Source, options: ReadOptions, kinds: list[str] | None) -> ClickLog:
     """A trained model gives its `kinds` of event. No purchases, users or columns are sought."""
     inputs = Inputs(events=kinds, columns=TrainedColumns(), users=False, purchases=False)
-    options = options.replace(columns=options.columns | {"label": "none"})
-    return read_events(clicks, None, options, scoring=kinds is not None, inputs=inputs)
+    return read_events(clicks, None, unlabelled(options), scoring=kinds is not None, inputs=inputs)
 
 
 def examples_of(log: ClickLog, views: list[str]) -> Examples:

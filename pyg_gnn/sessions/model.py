@@ -16,7 +16,7 @@ from pyg_gnn.data.clicks.encoder import SessionEncoder
 from pyg_gnn.data.clicks.inputs import Inputs
 from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.clicks.prefixes import prefixes_of
-from pyg_gnn.data.clicks.reading import as_in_training, read_events
+from pyg_gnn.data.clicks.reading import as_in_training, read_events, unlabelled
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import as_given
@@ -210,7 +210,7 @@ class SessionModel(TrainedModel):
 
     @cached_property
     def _unlabelled(self) -> ReadOptions:
-        return self.read_options.replace(columns=self.read_options.columns | {"label": "none"})
+        return unlabelled(self.read_options)
 
     def _checked(self, log: ClickLog, cut: bool, tables: dict[str, Any]) -> tuple[ClickLog, Scorer]:
         check_inputs(log, self.config, self.shape, encoder := self.encoder)

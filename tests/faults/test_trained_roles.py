@@ -143,3 +143,9 @@ def test_dates_alone_are_refused_after_finer_times(model):
         model.predict(days)
     if isinstance(model, next_item.NextItemModel):
         assert len(next_item.load(model.path, read={"columns": {"time": "none"}}).predict(days))
+
+
+def test_roles_are_found_once_for_the_same_keys(model, monkeypatch):
+    expected = model.predict([ROW])
+    monkeypatch.setattr("pyg_gnn.data.clicks.columns.find_columns", None)
+    assert_frame_equal(model.predict([ROW]), expected)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyg_gnn.data.clicks.schema import column_fields
 from pyg_gnn.data.splits import drop_false_split
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.headers import Headers, headers_of, note_header, trained_columns
+from pyg_gnn.io.headers import Headers, by_names, headers_of, note_header, trained_columns
 from pyg_gnn.io.ids import codes_of
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.roles import (
@@ -42,6 +42,7 @@ _ROLES = {
     "label": "label bought purchased is_purchase is_buy has_purchase purchase buy converted "
     "conversion target y",
 }
+_USER_NAMES = set(map(simplify, _ROLES["user"].split()))
 SIGNS_OF_BUYS = {"price": "price", "quantity": "quantity qty"}  # sought, but not read
 BUY_ROLES = ("buy_session", "buy_item", "buy_time")  # where the buys differ from the clicks
 VISIT_GAP = 30.0  # minutes
@@ -106,21 +107,24 @@ def event_meaning(name: str, options: ReadOptions) -> int | None:
 
 def click_columns(table: Table, options: ReadOptions, *, labelled: bool) -> dict[str, int]:
     """`labelled` says that a table of buys comes with it."""
-    found = named_columns(table, options, optional=("label", "event", "split", "user"))
+    optional = ("label", "event", "split", "user")
+    found = by_names(
+        table, options, "roles", lambda: named_columns(table, options, optional)
+    ).copy()
     if not table.has_header:
         if not {"session", "item"} <= found.keys():
             _refuse_unnamed_extras(table, options)
         _place(table, found, options, ["session", "item", "category"])
     _go_by_values(table, found, options)
-    roleless = _without_role_in_training(table, options)
+    roleless = by_names(table, options, "none", lambda: _without_role_in_training(table, options))
     for role in found.keys() & _OF_INPUTS - options.columns.keys() if roleless else ():
         if found[role] in roleless and role not in headers_of(options)["clicks"]["roles"]:
             del found[role]
     require(table, found, _ROLES, "session", "item")
     keys = [c for role, c in found.items() if role == "session" or role.startswith(KEY_PART)]
     if "user" not in options.columns and (len(keys) > 1 or options.session_gap):
-        is_user = name_counter({"user": _ROLES["user"]}, DEFAULT_OPTIONS)
-        found.update(zip(["user"], (c for c in keys if is_user([table.columns[c]])), strict=False))
+        users = (c for c in keys if simplify(table.columns[c]) in _USER_NAMES)
+        found.update(zip(["user"], users, strict=False))
     if labelled:
         found.pop("label", None)
     if "time" not in found and options.columns.get("time") is None:

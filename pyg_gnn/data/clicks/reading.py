@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ from pyg_gnn.data.features.reading import Features
 from pyg_gnn.data.splits import check_unused_split
 from pyg_gnn.data_check import DataCheck
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.headers import Headers, TrainedOptions, with_trained_names
+from pyg_gnn.io.headers import Headers, TrainedOptions, by_names, with_trained_names
 from pyg_gnn.io.ids import NO_IDS, common_type, positions, positions_of_few
 from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from pyg_gnn.io.sources import open_table
@@ -64,10 +65,14 @@ def read_events(
     `scoring` need have no clicks, and its purchases need not cover it. Without `inputs`, it holds
     only the clicks on items, with their times and the schema's columns.
     """
-    options.require_known(("clicks", "buys", "items", "users"), [*roles(), *BUY_ROLES])
-    table = open_table(clicks, "clicks", roles(), options)
-    training = inputs is not None and inputs.events is None
-    keyed = with_session_key(table, options, by_values=training)
+    usual = roles()
+    options.require_known(("clicks", "buys", "items", "users"), [*usual, *BUY_ROLES])
+    table = open_table(clicks, "clicks", usual, options)
+    if inputs is not None and inputs.events is None:
+        keyed = with_session_key(table, options, by_values=True)
+    else:
+        find_key = partial(with_session_key, table, options, by_values=False)
+        keyed = by_names(table, options, "key", find_key)
     key = keyed.columns.get("session", "") if keyed is not options else ""
     if not isinstance(keyed, TrainedOptions) and (names := otto_event_names(table, keyed)):
         keyed = TrainedOptions(**dict(keyed), event_names=names)
@@ -106,6 +111,13 @@ def as_in_training(
     changes = {"columns": columns, "session_gap": gap, "rounded_times": rounded}
     names = inferred.get("event_names", {})
     return TrainedOptions(**dict(asked) | changes, headers=headers, event_names=names)
+
+
+def unlabelled(options: ReadOptions) -> ReadOptions:
+    """Options that are so already stay the same object, with all that it remembers."""
+    if options.columns.get("label") == "none":
+        return options
+    return options.replace(columns=options.columns | {"label": "none"})
 
 
 def after_training(earlier: dict[str, Any], log: ClickLog) -> ClickLog:
@@ -150,10 +162,8 @@ def _read_tables(
     table: Table, buys: Source | None, options: ReadOptions, scoring: bool, inputs: Inputs | None
 ) -> _Rows:
     of_buys = options_for_buys(options) if buys is not None else options
-    options = with_trained_names(table, "clicks", options)
     names = options.event_names if isinstance(options, TrainedOptions) else {}
-    if names and "type" in table.columns:
-        options = options.replace(columns={"event": "type"} | options.columns)
+    options = by_names(table, options, "names", partial(_with_names, table, options, bool(names)))
     columns = click_columns(table, options, labelled=buys is not None)
     if inputs and inputs.events is None and not inputs.purchases:  # It would be no input either.
         find_unnamed_events(table, columns, options)
@@ -199,6 +209,13 @@ def _read_tables(
         check=check,
         headers=headers,
     )
+
+
+def _with_names(table: Table, options: ReadOptions, numbered_events: bool) -> ReadOptions:
+    options = with_trained_names(table, "clicks", options)
+    if numbered_events and "type" in table.columns and "event" not in options.columns:
+        return options.replace(columns=options.columns | {"event": "type"})
+    return options
 
 
 def _drop_incomplete(rows: _Rows, options: ReadOptions, scoring: bool) -> None:
