@@ -42,7 +42,7 @@ class IdColumn:
 
     def __init__(self) -> None:
         self._varied = False
-        self._chunks: list[np.ndarray | pa.DictionaryArray] = []
+        self._chunks: list[np.ndarray | pa.DictionaryArray | pa.LargeStringArray] = []
         self._types: set[str | None] = set()
 
     @property
@@ -57,7 +57,9 @@ class IdColumn:
             self._chunks.append(numbers)
             return
         text = id_text(cells, required=False)
-        if self._varied and not text.null_count:  # Few repeats within a chunk: nothing to gain yet.
+        if len(text) <= FEW:
+            self._chunks.append(text)
+        elif self._varied and not text.null_count:  # A chunk has few repeats: no gain yet.
             own = np.arange(len(text), dtype=np.int32)
             self._chunks.append(pa.DictionaryArray.from_arrays(own, text, safe=False))
         else:
@@ -69,6 +71,10 @@ class IdColumn:
         chunks, self._chunks = self._chunks, []
         if not chunks:
             return NO_IDS, np.zeros(0, np.int32)
+        only_few = len(chunks) == 1 and isinstance(chunks[0], pa.LargeStringArray)
+        if only_few and b".0" not in used_bytes(chunks[0]):
+            return _encode_few(chunks[0], ordered)
+        chunks = [_encoded(chunk) for chunk in chunks]
         if len(chunks) > 1:
             chunks = [_as_numbers(chunk) for chunk in chunks]
         if all(isinstance(chunk, np.ndarray) for chunk in chunks):
@@ -114,7 +120,11 @@ def without_point_zero(ids: pa.LargeStringArray) -> pa.LargeStringArray:
 
 
 def codes_of(encoded: pa.DictionaryArray) -> Codes:
-    return (encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices).to_numpy()
+    return _filled(encoded.indices)
+
+
+def _filled(codes: pa.Array) -> Codes:
+    return (codes.fill_null(-1) if codes.null_count else codes).to_numpy()
 
 
 def compact(ids: pa.LargeStringArray, codes: Codes) -> tuple[pa.LargeStringArray, Codes]:
@@ -160,12 +170,12 @@ def common_type(*kinds: Any) -> str | None:
 
 def as_given(ids: pa.Array, kind: str | None) -> pa.Array:
     """`ids` in the type that they came in, so that results join the user's own tables."""
-    return ids if kind is None else ids.cast(kind)
+    return ids if kind is None else cast(ids, pa.type_for_alias(kind))
 
 
 def positions(ids: pa.Array, known: pa.Array) -> Codes:
     """Where each of `ids` stands in `known`, or -1."""
-    return pc.index_in(cast(ids, TEXT), cast(known, TEXT)).fill_null(-1).to_numpy()
+    return _filled(pc.index_in(cast(ids, TEXT), cast(known, TEXT)))
 
 
 def positions_of_few(ids: pa.Array, known: pa.Array) -> Codes:
@@ -205,11 +215,28 @@ def _plain_numbers(values: pa.Array) -> np.ndarray | None:
     return numbers.astype(np.int32 if numbers.max() < 2**31 else np.int64)
 
 
+def _encoded(chunk: Any) -> np.ndarray | pa.DictionaryArray:
+    return chunk.dictionary_encode() if isinstance(chunk, pa.LargeStringArray) else chunk
+
+
 def _as_numbers(chunk: np.ndarray | pa.DictionaryArray) -> np.ndarray | pa.DictionaryArray:
     if isinstance(chunk, np.ndarray) or chunk.null_count:
         return chunk
     numbers = _plain_numbers(chunk.dictionary)
     return chunk if numbers is None else numbers[chunk.indices.to_numpy()]
+
+
+def _encode_few(text: pa.LargeStringArray, ordered: bool) -> tuple[pa.LargeStringArray, Codes]:
+    values = text.to_pylist()
+    ids = [value for value in dict.fromkeys(values) if value is not None]
+    ids = sorted(ids, key=_length_then_text) if ordered else ids
+    code = {value: place for place, value in enumerate(ids)}
+    codes = np.array([code.get(value, -1) for value in values], np.int32)
+    return (text if ids == values else pa.array(ids, TEXT, from_pandas=False)), codes
+
+
+def _length_then_text(value: str) -> tuple[int, str]:
+    return len(value.encode()), value
 
 
 def _encode_numbers(chunks: list[np.ndarray]) -> tuple[pa.LargeStringArray, Codes]:
@@ -263,7 +290,7 @@ def by_length_then_text(ids: pa.LargeStringArray) -> tuple[pa.LargeStringArray, 
     """The ids sorted, and where each came from."""
     if len(ids) <= FEW:
         spelled = ids.to_pylist()
-        places = sorted(range(len(ids)), key=lambda k: (len(spelled[k].encode()), spelled[k]))
+        places = sorted(range(len(ids)), key=lambda k: _length_then_text(spelled[k]))
         return pa.array([spelled[k] for k in places], TEXT, from_pandas=False), np.array(places)
     # Comparing strings all over memory is slow: first bring them close by eight bytes.
     low, high = (text.encode() for text in pc.min_max(ids).as_py().values())

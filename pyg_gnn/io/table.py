@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from pyg_gnn.errors import InputError
 RowNumbers = range | np.ndarray  # row numbers as the user sees them
 SAMPLE_ROWS = 100
 TEXT = pa.large_string()
+_CAST = pc.get_function("cast")
 
 
 class Table(ABC):
@@ -131,7 +133,7 @@ class Cells:
     def text(self) -> pa.LargeStringArray:
         """The values as text without the spaces around it. Empty text is null."""
         if pa.types.is_integer(self.values.type):
-            return self.values.cast(TEXT)
+            return cast(self.values, TEXT)
         if pa.types.is_boolean(self.values.type):  # as pandas writes it to a CSV file
             return pc.ascii_capitalize(self.values.cast(TEXT))
         try:
@@ -156,8 +158,13 @@ def is_text(values: pa.Array) -> bool:
 
 
 def cast(values: pa.Array, kind: pa.DataType) -> pa.Array:
-    """`values.cast`, without its few microseconds when there is nothing to do."""
-    return values if values.type == kind else values.cast(kind)
+    """`values.cast`, which takes longer to build its options than to convert a few values."""
+    return values if values.type == kind else _CAST.call([values], _cast_options(kind))
+
+
+@cache
+def _cast_options(kind: pa.DataType) -> pc.CastOptions:
+    return pc.CastOptions.safe(kind)
 
 
 def mask(condition: pa.Array) -> np.ndarray:

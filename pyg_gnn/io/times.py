@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.options import ReadOptions
-from pyg_gnn.io.table import Cells, is_text, mask, matches
+from pyg_gnn.io.table import Cells, cast, is_text, mask, matches
 
 ORDERS = {
     "day-first": ("%d %m %Y", "%d %m %y"),
@@ -191,7 +191,7 @@ def _standard_times(cells: Cells) -> np.ndarray | None:
         first = values[0].as_py()
         zone = "UTC" if ENDS_IN_ZONE.search(first[:50]) else None
         try:
-            values = values.cast(pa.int64() if first.isdecimal() else pa.timestamp("ns", zone))
+            values = cast(values, pa.int64() if first.isdecimal() else pa.timestamp("ns", zone))
         except pa.ArrowInvalid:
             return None
     elif pa.types.is_date(values.type):

@@ -16,6 +16,7 @@ from pyg_gnn.io.table import SAMPLE_ROWS, RowNumbers, Table, mask
 from pyg_gnn.storage.compression import refuse_expansion
 
 CHUNK_CELLS = 1 << 23
+_USUAL_TYPES = {frozenset([str]): pa.large_string(), frozenset([int]): pa.int64()}
 
 
 class _TypedTable(Table):
@@ -195,9 +196,9 @@ def _to_arrow(series: pd.Series) -> pa.Array | pa.ChunkedArray:
 
 def _of_objects(values: list[Any]) -> pa.Array:
     """Arrow seeks modules each time that it infers a type, which takes longer than a few rows."""
-    usual = {frozenset([str]): pa.large_string(), frozenset([int]): pa.int64()}
+    kind = _USUAL_TYPES.get(frozenset(map(type, values)))
     try:
-        return pa.array(values, usual.get(frozenset(map(type, values))), from_pandas=True)
+        return pa.array(values, kind, from_pandas=kind is None)
     except (ValueError, TypeError, OverflowError, pa.ArrowException):
         return _as_text(values)
 

@@ -5,6 +5,8 @@ import numpy as np
 
 def sort_order(session: np.ndarray, time: np.ndarray | None, sessions: int) -> np.ndarray:
     """`np.lexsort((time, session))`, several times faster."""
+    if sessions == 1 and time is not None:
+        return time.argsort(kind="stable")
     bits = len(session).bit_length()
     order = session.astype(np.int64) << bits  # Sorting values is far faster than an argsort.
     order |= np.arange(len(session))
