@@ -7,7 +7,7 @@ from pandas.testing import assert_frame_equal
 
 from pyg_gnn import next_item, nodes, sessions
 from pyg_gnn.data.clicks.inputs import Inputs
-from pyg_gnn.data.clicks.reading import as_in_training, read_events
+from pyg_gnn.data.clicks.reading import after_training, as_in_training, read_events
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.next_item.reading import read_log
@@ -149,3 +149,13 @@ def test_roles_are_found_once_for_the_same_keys(model, monkeypatch):
     expected = model.predict([ROW])
     monkeypatch.setattr("pyg_gnn.data.clicks.columns.find_columns", None)
     assert_frame_equal(model.predict([ROW]), expected)
+
+
+def test_a_later_week_keeps_a_compound_key_that_holds_the_user():
+    rows = [{"user_pseudo_id": "u", "ga_session_id": 3, "sku": 5}]
+    asked, inferred = ReadOptions(columns={"user": "user_pseudo_id"}), {}
+    for week in range(3):
+        options = as_in_training(asked, inferred, False) if week else asked
+        log = after_training(inferred, read_events(rows, None, options))
+        assert log.session_ids.to_pylist() == ["u+3"]
+        inferred = log.inferred

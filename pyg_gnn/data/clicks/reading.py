@@ -123,6 +123,9 @@ def unlabelled(options: ReadOptions) -> ReadOptions:
 def after_training(earlier: dict[str, Any], log: ClickLog) -> ClickLog:
     """A log that an `earlier` model's `inferred` has helped to read, with all that either shows."""
     headers = earlier.get("headers", {}) | log.inferred.get("headers", {})
+    if before := earlier.get("headers", {}).get("clicks"):  # `as_in_training` may drop its user.
+        now = headers["clicks"]
+        headers["clicks"] = now | {"asked": before["asked"] | now["asked"]}
     return replace(log, inferred=earlier | log.inferred | {"headers": headers})
 
 
