@@ -39,7 +39,8 @@ def train(task: str, options: dict[str, Any], next_command: Callable[[Any, Path]
     """`options` are those of `flags.training`. `next_command` suggests what to do next."""
     seeds, out = options.pop("seeds"), options.pop("out")
     out = out if out or options["resume"] else _new_run_path(task)
-    with _resumable([task, "train", *(["--seeds", seeds] if seeds else [])], out):
+    again = [task, "train", *(["--seeds", seeds] if seeds else [])]
+    with _resumable(again, out), load_task("ops.cpu.compiling_ahead").compiling_ahead():
         if seeds is not None:
             _say_summary(load_task(task).repeat(seeds, out=out, **options), out)
             return

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import numba
 import pytest
@@ -13,7 +14,8 @@ import torch.distributed as dist
 
 from pyg_gnn import sessions
 from pyg_gnn.datasets import SessionDataset, demo_shop
-from pyg_gnn.ops.cpu import cores, launch
+from pyg_gnn.ops.cpu import compiling_ahead, cores, launch
+from pyg_gnn.ops.cpu.sparse_products import density
 from pyg_gnn.training import ranks
 
 pytestmark = pytest.mark.usefixtures("two_threads")
@@ -63,6 +65,19 @@ def test_kernels_of_a_read_only_install_are_kept_in_the_cache_folder(monkeypatch
     (tmp_path / "file").touch()
     monkeypatch.setenv("PYG_GNN_CACHE", str(tmp_path / "file" / "cache"))
     assert launch.serial(double)(3) == 6
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_only_a_first_run_compiles_on_a_second_core(compiled, two_threads, monkeypatch):
+    compiling_ahead.compile_usual_kernels()
+    if not compiled:
+        monkeypatch.setattr(density.py_func, "__qualname__", "of_another_release")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(compiling_ahead, "cpu_quota", lambda: 2)
+    monkeypatch.setattr(subprocess, "Popen", popen := MagicMock())
+    with compiling_ahead.compiling_ahead():
+        assert popen.called != compiled
+    assert popen.return_value.__enter__.return_value.terminate.called != compiled
 
 
 def test_a_cache_that_cannot_be_written_stops_nothing(monkeypatch, tmp_path, caplog):

@@ -71,7 +71,7 @@ def _shifted_logits(lanes: int, together: int) -> Any:
                     own, other = i * vector.size, col[np.uint64(e)] * vector.size
                     total, c = zero, head * span
                     while c < (head + together) * span:
-                        look_ahead(sources, col, e, c, lanes)
+                        look_ahead(sources, col, e, c, zero)
                         z = load_like(targets, own + c, zero)
                         z = plus(z, load_like(sources, other + c, zero))
                         z = times(z, leaky_slope(z, leak))
@@ -148,7 +148,7 @@ def _sum_slopes(lanes: int, together: int) -> Any:
                 for c in range(head * span, (head + together) * span, lanes):
                     mine, total = load_like(own, i * width + c, zero), zero
                     for e in range(rowptr[i], rowptr[i + 1]):
-                        look_ahead(other, col, e, c, lanes)
+                        look_ahead(other, col, e, c, zero)
                         z = plus(mine, load_like(other, col[np.uint64(e)] * width + c, zero))
                         shares = spread(load_like(grad, e * heads + head, zeros(together)), zero)
                         total = add_product(total, shares, leaky_slope(z, leak))

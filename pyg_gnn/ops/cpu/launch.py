@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -56,9 +56,15 @@ def serial(function: Callable[..., Any], **options: Any) -> Any:
             config.CACHE_DIR = before
 
 
+def has_compiled_code(kernel: Any) -> bool:
+    """Whether the cache on disk holds a `serial` kernel, for any arguments."""
+    return any(Path(kernel.stats.cache_path).glob(f"*.{kernel.py_func.__qualname__}-*.nbc"))
+
+
 def parallel(function: Callable[..., None]) -> Callable[..., None]:
     """Make `f(*args)` run `function(*args, part, parts)` on every thread. Tensors become arrays."""
-    kernel, addresses = serial(function), np.zeros((0, 2), np.int64)  # by the key of the types
+    kernel = serial(function, no_cpython_wrapper=True)
+    addresses = np.zeros((0, 2), np.int64)  # by the key of the arguments' types
 
     def enter(addresses: np.ndarray, runner: int, parts: int, *args: Any) -> bool:
         """Numba fixes the key as it compiles this, so it can find no kernel for other types."""
@@ -72,42 +78,53 @@ def parallel(function: Callable[..., None]) -> Callable[..., None]:
     enter.__qualname__ = f"{function.__module__}.{function.__qualname__}"  # a cache file of its own
     entry = serial(enter)
 
-    def launch(*given: Any) -> None:
+    def run(runner: int, parts: int, args: list[Any]) -> None:
         nonlocal addresses
+        if not (len(addresses) and entry(addresses, runner, parts, *args)):
+            with working("Compiling, this first time only"):
+                kinds = tuple(map(numba.typeof, args))
+                found = key(kinds), address_of(kernel, (*kinds, *TASK[1:]))
+                known = addresses = np.vstack([addresses, found])
+                if not entry(known, runner, parts, *args):
+                    raise TypeError(f"{function.__name__} cannot take these arguments")
+
+    def launch(*given: Any) -> None:
         args, parts = as_arrays(*given), torch.get_num_threads()
-        small = all(type(a) is not np.ndarray or a.size < _FEW_VALUES for a in args)
-        if small or parts == 1 or cores.threads_lost():  # The parts in turn give the same bits.
-            for part in range(parts):
-                kernel(*args, part, parts)
-            return
+        if parts == 1 or _are_small(args) or cores.threads_lost():
+            return run(_runner(_in_turn), parts, args)  # The same parts give the same bits.
         with _lock:
-            theirs = _use_threads(parts)
+            if parts >= _start_pool():
+                return run(_runner(_in_threads), parts, args)
+            theirs = numba.get_num_threads()
+            numba.set_num_threads(parts)
             try:
-                if not (len(addresses) and entry(addresses, _runner(), parts, *args)):
-                    with working("Compiling, this first time only"):
-                        kinds = tuple(map(numba.typeof, args))
-                        found = key(kinds), address_of(kernel, (*kinds, *TASK[1:]))
-                        addresses = np.vstack([addresses, found])
-                        if not entry(addresses, _runner(), parts, *args):
-                            raise TypeError(f"{function.__name__} cannot take these arguments")
+                return run(_runner(_in_threads), parts, args)
             finally:
-                _use_threads(theirs)
+                numba.set_num_threads(theirs)
 
     return launch
 
 
-def _run_parts(task: int, frame: int, parts: int) -> None:
+@serial
+def _in_turn(task: int, frame: int, parts: int) -> None:
+    for part in range(parts):
+        call_at(task, (frame, part, parts))
+
+
+@partial(serial, parallel=True)
+def _in_threads(task: int, frame: int, parts: int) -> None:
+    """The one `prange` that all kernels share."""
     for part in numba.prange(parts):
         call_at(task, (frame, np.int64(part), parts))
 
 
-_in_threads = serial(_run_parts, parallel=True)
-
-
 @cache
-def _runner() -> int:
-    """The one `prange` that all kernels share."""
-    return address_of(_in_threads, TASK)
+def _runner(function: Any) -> int:
+    return address_of(function, TASK)
+
+
+def _are_small(args: list[Any]) -> bool:
+    return not any(type(arg) is np.ndarray and arg.size >= _FEW_VALUES for arg in args)
 
 
 def as_arrays(*args: Any) -> list[Any]:
@@ -121,14 +138,6 @@ def as_arrays(*args: Any) -> list[Any]:
 def sums_by_thread(*shape: int) -> np.ndarray:
     """Zeros for each part of a `parallel` kernel to add to."""
     return np.zeros((torch.get_num_threads(), *shape), np.float32)
-
-
-def _use_threads(count: int) -> int:
-    """Set how many threads Numba gives the calling one. Returns the number before."""
-    count, before = min(count, _start_pool()), numba.get_num_threads()
-    if before != count:
-        numba.set_num_threads(count)
-    return before
 
 
 @cache

@@ -68,7 +68,7 @@ def _maxima(lanes: int) -> Any:
             for tile in range(0, channels, lanes):
                 c, best, holder = min(tile, channels - lanes), least if end > start else zero, zero
                 for e in range(start, end):
-                    look_ahead(x, col, e, c, lanes)
+                    look_ahead(x, col, e, c, zero)
                     j = col[index(e)]
                     if active[index(j)]:
                         value = load_like(x, j * channels + c, zero)

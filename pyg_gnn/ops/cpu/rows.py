@@ -1,12 +1,13 @@
 """Walking a matrix's rows: each thread's share, and reads that are asked for early."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
 
 from pyg_gnn.ops.cpu.launch import inner
-from pyg_gnn.ops.cpu.simd import prefetch
+from pyg_gnn.ops.cpu.simd import lanes_of, load_like, load_spaced, prefetch, store, zeros
 
 _CACHED_VALUES = 1 << 21  # a larger table's rows come from memory
 _AHEAD = 16  # entries
@@ -55,12 +56,11 @@ def _first_row(rowptr: np.ndarray, part: int, parts: int) -> int:
 
 
 @inner
-def look_ahead(x: np.ndarray, col: np.ndarray, entry: int, channel: int, lanes: int) -> None:
-    """Announce the `lanes` from `channel` of the row of `x` that a later entry names."""
+def look_ahead(x: np.ndarray, col: np.ndarray, entry: int, channel: int, like: Any) -> None:
+    """Announce the lanes of `like` from `channel` of the row of `x` that a later entry names."""
     if x.size > _CACHED_VALUES and entry + _AHEAD < len(col):
         coming = col[np.uint64(entry + _AHEAD)] * (x.strides[0] // 4) + channel
-        for line in range(0, lanes + 15, 16):
-            prefetch(x, coming + line)
+        prefetch(x, coming, like)
 
 
 @inner
@@ -75,11 +75,11 @@ def tiles_of(
     b: np.ndarray, down: int, across: int, depth: int, width: int, lanes: int
 ) -> np.ndarray:
     """B[k, n] = b[k * down + n * across] as [width / lanes, depth, lanes], for one core's cache."""
-    tiles, index = aligned(depth * width), np.uint64
-    for n in range(0, width, 4):  # few columns at a time, or they evict one another
-        to, source = n // lanes * lanes * depth + n % lanes, n * across
-        for _ in range(depth):
-            for i in range(4):
-                tiles[index(to + i)] = b[index(source + i * across)]
-            to, source = to + lanes, source + down
+    tiles, step = aligned(depth * width), zeros(8)  # More columns would evict one another.
+    for n in range(0, width, lanes_of(step)):
+        to = (n - n % lanes) * depth + n % lanes
+        for k in range(depth):
+            at = k * down + n * across
+            values = load_like(b, at, step) if across == 1 else load_spaced(b, at, across, step)
+            store(tiles, to + k * lanes, values)
     return tiles

@@ -79,6 +79,20 @@ def load_like(_: Any, array: Any, offset: Any, like: Any) -> Any:
 
 
 @intrinsic
+def load_spaced(_: Any, array: Any, offset: Any, stride: Any, like: Any) -> Any:
+    """As `load_like`, from values that lie `stride` apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, lanes = _address(context, builder, signature, args, ir.FloatType()), args[3]
+        for lane in range(like.vector.count):
+            lanes = builder.insert_element(lanes, builder.load(address), _INT(lane))
+            address = builder.gep(address, [args[2]])
+        return lanes
+
+    return like(array, types.int64, types.int64, like), emit
+
+
+@intrinsic
 def value_at(_: Any, array: Any, offset: Any) -> Any:
     """One float."""
 
@@ -109,16 +123,18 @@ def filled(_: Any, like: Any, value: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, offset: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        flags = [_INT(flag) for flag in (0, 3, 1)]  # to read, for all caches, data
-        values = [_address(context, builder, signature, args, ir.IntType(8)), *flags]
-        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), values
-        )
+def prefetch(_: Any, array: Any, offset: Any, like: Any) -> Any:
+    """Ask for the cache lines that `load_like` will read."""
 
-    return types.void(array, types.int64), emit
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = _address(context, builder, signature, args, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [start.type, _INT, _INT, _INT])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for byte in [*range(0, 4 * like.vector.count - 4, 64), 4 * like.vector.count - 4]:
+            flags = map(_INT, (0, 3, 1))  # to read, for all caches, data
+            builder.call(fetch, [builder.gep(start, [_INT(byte)]), *flags])
+
+    return types.void(array, types.int64, like), emit
 
 
 @intrinsic

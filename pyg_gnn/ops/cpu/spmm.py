@@ -60,7 +60,7 @@ def _sums(lanes: int, together: int) -> Any:
                 for tile in range(start, end, lanes):
                     c, total = min(tile, end - lanes), zero  # The last tile may overlap.
                     for e in range(rowptr[i], rowptr[i + 1]):
-                        look_ahead(x, col, e, c, lanes)
+                        look_ahead(x, col, e, c, zero)
                         w = load_like(weight, e * heads + head, ones) if len(weight) else ones
                         j = col[np.uint64(e)]  # An unsigned index spares the test for wrapping.
                         total = add_product(
@@ -90,7 +90,7 @@ def _dots(lanes: int, together: int) -> Any:
             for head in range(0, heads, together):
                 total, c = zero, head * span
                 while c < (head + together) * span:
-                    look_ahead(right, col, e, c, lanes)
+                    look_ahead(right, col, e, c, zero)
                     sides = load_like(left, i + c, zero), load_like(right, j + c, zero)
                     total, c = add_product(total, *sides), c + lanes
                 store(out, e * heads + head, span_sums(total, zeros(together)))
