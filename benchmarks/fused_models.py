@@ -4,6 +4,7 @@ python -m benchmarks.fused_models --tu ../shared/data/tu
 """
 
 import argparse
+import copy
 import shutil
 import statistics
 import tempfile
@@ -105,6 +106,7 @@ class Classifier(nn.Module):
 
     def __init__(self, kind: str, features: int) -> None:
         super().__init__()
+        self.max_pool = pyg.global_max_pool
         width = 128 if kind == "TopK" else 64
         inputs = features, width, width
         if kind == "TopK":
@@ -122,7 +124,7 @@ class Classifier(nn.Module):
             if self.pools:
                 x, edge_index, _, batch, _, _ = self.pools[number](x, edge_index, None, batch)
                 readouts.append(
-                    torch.cat([pyg.global_max_pool(x, batch), pyg.global_mean_pool(x, batch)], 1)
+                    torch.cat([self.max_pool(x, batch), pyg.global_mean_pool(x, batch)], 1)
                 )
         return self.head(sum(readouts) if self.pools else pyg.global_add_pool(x, batch))
 
@@ -136,29 +138,30 @@ def classifier_rows(folder: Path, device: str, epochs: int = 10) -> Iterator[lis
                 shutil.copytree(raw, wanted)
             torch.manual_seed(0)
             dataset = TUDataset(Path(root, "sets"), name).shuffle()
-        train, test = dataset[:0.8], dataset[0.8:]
-        for kind in ("TopK", "GIN"):
-            torch.manual_seed(0)
-            ours, theirs = (Classifier(kind, dataset.num_features).to(device) for _ in range(2))
-            theirs.load_state_dict(ours.state_dict())
-            history = fit(
-                fused.accelerate(ours), train, epochs=epochs, batch_size=32, lr=0.001, device=device
-            )
-            loader, optimizer = (
-                DataLoader(list(train), 32, shuffle=True),
-                torch.optim.Adam(theirs.parameters(), fused=True),
-            )
-            plain = statistics.median(
-                seconds(partial(plain_epoch, theirs, loader, optimizer, device))
-                for _ in range(epochs)
-            )
-            own = statistics.median(row["seconds"] for row in history)
-            yield [
-                f"{name}, {kind}",
-                1e3 * own,
-                plain / own,
-                *(evaluate(m, test)["micro_f1"] for m in (ours, theirs)),
-            ]
+        for kind, max_pool in (("TopK", False), ("TopK", True), ("GIN", False)):
+            title = f"{name}, {kind}" + ", with our `global_max_pool`" * max_pool
+            yield [title, *classifier_row(dataset, kind, max_pool, device, epochs)]
+
+
+def classifier_row(dataset: Any, kind: str, max_pool: bool, device: str, epochs: int) -> list[Any]:
+    """The two sides take turns, an epoch each."""
+    torch.manual_seed(0)
+    train, test, plain = dataset[:0.8], dataset[0.8:], []
+    theirs = Classifier(kind, dataset.num_features).to(device)
+    ours = fused.accelerate(copy.deepcopy(theirs))
+    if max_pool:
+        ours.max_pool = fused.global_max_pool
+    loader = DataLoader(list(train), 32, shuffle=True)
+    optimizer = torch.optim.Adam(theirs.parameters(), fused=True)
+
+    def their_turn(_: Any) -> None:
+        plain.append(seconds(partial(plain_epoch, theirs, loader, optimizer, device)))
+
+    settings = {"epochs": epochs, "batch_size": 32, "lr": 0.001, "device": device}
+    own = [row["seconds"] for row in fit(ours, train, callbacks=their_turn, **settings)]
+    lead = statistics.median(a / b for a, b in zip(plain, own, strict=True))
+    accuracies = (evaluate(model, test)["micro_f1"] for model in (ours, theirs))
+    return [1e3 * statistics.median(own), lead, *accuracies]
 
 
 def plain_epoch(model: nn.Module, loader: DataLoader, optimizer: Any, device: str) -> None:

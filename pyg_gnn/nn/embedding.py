@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from pyg_gnn.ops.take_rows import take_rows
+
 
 class Embedding(torch.nn.Embedding):
     """A table for which `fit` may put off a row's Adam updates until the row is next looked up.
@@ -19,4 +21,4 @@ class Embedding(torch.nn.Embedding):
         if self.sparse:
             return super().forward(index)
         # The backward pass of this is one kernel; that of `F.embedding` sorts on CUDA.
-        return self.weight.index_select(0, index.flatten()).unflatten(0, index.shape)
+        return take_rows(self.weight, index.flatten()).unflatten(0, index.shape)

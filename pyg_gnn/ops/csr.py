@@ -8,9 +8,10 @@ from typing import Any, Literal, Self, TypeVar
 import torch
 from torch import Tensor
 
-from pyg_gnn.ops.backend import find_kernel, needs_grad
+from pyg_gnn.ops.backend import find_kernel
 from pyg_gnn.ops.checks import check_indices, check_offsets
 from pyg_gnn.ops.spans import spans
+from pyg_gnn.ops.take_rows import take_rows
 
 
 @dataclass(eq=False)
@@ -96,7 +97,7 @@ class CSR:
         weight = self.weight
         if pattern := self.__dict__.get("_pattern"):  # from `with_weight`
             order = pattern.transposed_order
-            return order.with_weight(_reordered(self.values, order.values))
+            return order.with_weight(take_rows(self.values, order.values))
         plain = weight is None or (weight.dtype == torch.float32 and not weight.requires_grad)
         if plain and (kernel := find_kernel("group_rows", self.col, ("cpu",), torch.int64)):
             rowptr, col, weight = kernel.transpose(self.rowptr, self.col, weight, self.num_cols)
@@ -167,13 +168,6 @@ def _check_entries(col: Tensor, *others: Tensor | None) -> None:
                 f"expected vectors with a value for each entry, got {list(vector.shape)} beside "
                 f"{list(col.shape)}"
             )
-
-
-def _reordered(weight: Tensor, order: Tensor) -> Tensor:
-    suits = weight.dim() == 2 and not needs_grad(weight)
-    if suits and (kernel := find_kernel("take_rows", weight, among=("cpu",))):
-        return kernel.forward(weight, order)
-    return weight.index_select(0, order)
 
 
 def _group_rows(

@@ -21,7 +21,7 @@ class DeferredAdam:
     def __init__(self, table: Embedding, kernel: ModuleType) -> None:
         self.table, self.kernel, self.steps = table, kernel, 0
         weight = table.weight
-        self.mean, self.square = (zeros(weight.device, *weight.shape) for _ in range(2))
+        self.mean, self.root = (zeros(weight.device, *weight.shape) for _ in range(2))
         self.clock = torch.zeros(len(weight), 2, dtype=torch.int64)
         self._first = torch.zeros(len(weight), dtype=torch.int64)
         self._schedule = np.zeros((1024, 2), np.float32)
@@ -44,9 +44,7 @@ class DeferredAdam:
             lr / (1 - self.kernel.BETA1**self.steps),
             1 / math.sqrt(1 - self.kernel.BETA2**self.steps),
         )
-        # The kernel sums in place, and tables that are added together share one gradient.
-        values = values.clone(memory_format=torch.contiguous_format)
-        self.kernel.update(rows, values, self._first, *self._state())
+        self.kernel.update(rows, values.contiguous(), self._first, *self._state())
 
     def flush(self) -> None:
         """Bring every row up to date. When this is called changes no later result."""
@@ -60,10 +58,10 @@ class DeferredAdam:
     def state_dict(self) -> dict[str, Tensor]:
         self.flush()
         steps = torch.tensor(self.steps)
-        return {"mean": self.mean, "square": self.square, "clock": self.clock, "steps": steps}
+        return {"mean": self.mean, "root": self.root, "clock": self.clock, "steps": steps}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        for name in ("mean", "square", "clock"):
+        for name in ("mean", "root", "clock"):
             getattr(self, name).copy_(state[name])
         self.steps = int(state["steps"])
         self._schedule = np.zeros((self.steps + 1024, 2), np.float32)  # no past step is needed
@@ -79,4 +77,4 @@ class DeferredAdam:
             self.kernel.catch_up(rows, *self._state())
 
     def _state(self) -> tuple[object, ...]:
-        return self.steps, self._schedule, self.clock, self.table.weight, self.mean, self.square
+        return self.steps, self._schedule, self.clock, self.table.weight, self.mean, self.root

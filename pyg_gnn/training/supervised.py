@@ -112,7 +112,8 @@ class Supervised(Objective):
             y = y.reshape(output.shape if y.numel() == output.numel() else -1)
         if (mask := getattr(part, "loss_mask", None)) is not None:
             mask = mask.bool()
-        if not (self.own_loss or is_capturing(output) or y is None or self._has_amounts(y)):
+        doubtful = not (self.own_loss or is_capturing(output)) and _is_within_unit_range(raw)
+        if doubtful and y is not None and not self._has_amounts(y):
             _refuse_probabilities(raw, lambda: run(uncompiled(model)))
         self.device = output.device if self.own_loss else "cpu"  # A loss may hold class weights.
         return output, y, mask
@@ -164,13 +165,15 @@ def _unusable_labels(output: Tensor, y: Tensor) -> InputError:
     )
 
 
+def _is_within_unit_range(output: Tensor) -> bool:
+    return output.numel() > 0 and output.min().item() >= 0 and output.max().item() <= 1
+
+
 def _refuse_probabilities(output: Tensor, run_again: Callable[[], Tensor]) -> None:
     """Refuse a model that ends in a sigmoid or a softmax, which autograd's record shows.
 
     `run_again` calls the model, uncompiled, if `output` has no such record to read.
     """
-    if not output.numel() or not 0 <= output.min().item() <= output.max().item() <= 1:
-        return
     step = output.grad_fn
     if step is None or "Compiled" in step.name():
         with torch.enable_grad(), suppress(RuntimeError):  # Not every model runs with gradients.

@@ -13,6 +13,7 @@ from pyg_gnn.ops import CSR, linear, relu_max, spmm, topk_readout, trace_backend
 from pyg_gnn.ops.adjacency import adjacency
 from pyg_gnn.ops.memory import empty, zeros
 from pyg_gnn.ops.spans import spans
+from pyg_gnn.ops.take_rows import take_rows
 
 pytestmark = pytest.mark.usefixtures("two_threads")
 
@@ -81,6 +82,14 @@ def test_spans(sizes, picks):
     for outside in (-1, len(sizes)):
         with pytest.raises(IndexError):
             spans(ptr, torch.tensor([outside]))
+
+
+@pytest.mark.parametrize("width", [4, 128])
+def test_take_rows(width):
+    x, index = torch.randn(50, width), torch.randint(50, (40_000,))
+    assert torch.equal(take_rows(x, index), x[index])
+    with pytest.raises(IndexError, match="from 1 to 50"):
+        take_rows(x, index + 1)
 
 
 def test_a_target_that_is_no_source_cannot_have_a_loop():

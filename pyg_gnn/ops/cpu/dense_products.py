@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pyg_gnn.ops.cpu.launch import inner, parallel
-from pyg_gnn.ops.cpu.rows import AVX512, share_of, tiles_of
+from pyg_gnn.ops.cpu.rows import AVX512, clear_part, share_of, tiles_of
 from pyg_gnn.ops.cpu.simd import add_scaled, at_least, load_like, store, value_at, zeros
 
 _BLOCK = 96  # rows that stay in the cache
@@ -58,6 +58,7 @@ def outer(lanes: int) -> Any:
     @parallel
     def kernel(a: np.ndarray, b: np.ndarray, sums: np.ndarray, part: int, parts: int) -> None:
         height, width, (first, last) = a.shape[1], b.shape[1], share_of(len(a), part, parts)
+        clear_part(sums, part)
         for top in range(first, last, _BLOCK):
             depth, left = min(_BLOCK, last - top), (top * height, 1, height)
             for n in range(0, width, lanes):

@@ -129,10 +129,8 @@ def _are_small(args: list[Any]) -> bool:
 
 def as_arrays(*args: Any) -> list[Any]:
     """`args`, with each tensor seen as a NumPy array over the same memory."""
-    return [
-        (arg.detach() if arg.requires_grad else arg).numpy() if isinstance(arg, Tensor) else arg
-        for arg in args
-    ]
+    detach = torch.is_grad_enabled()  # Otherwise torch does not ask for it.
+    return [(a.detach() if detach else a).numpy() if isinstance(a, Tensor) else a for a in args]
 
 
 def sums_by_thread(*shape: int) -> np.ndarray:

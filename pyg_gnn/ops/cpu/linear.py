@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pyg_gnn.ops.cpu import dense_products, sparse_products
-from pyg_gnn.ops.cpu.launch import as_arrays, sums_by_thread
+from pyg_gnn.ops.cpu.launch import as_arrays
 from pyg_gnn.ops.cpu.rows import AVX512
 from pyg_gnn.ops.cpu.simd import LANES
 from pyg_gnn.ops.memory import empty
@@ -50,7 +50,7 @@ def backward(
         width, out = part.shape[1], empty(grad, *part.shape) if needed else None
         kernels, columns = _kernels_for(a, matrix, width), slice(start, start + width)
         if needs[0]:
-            of_weight[:, columns] = _outer(kernels, grad, part.contiguous())
+            _outer(kernels, grad, part.contiguous(), of_weight[:, columns])
         if needed and kernels:
             product = kernels.product(kernels.lanes_for(width))
             product(a, matrix.ravel()[start:], inner, 1, np.zeros(width, "f"), False, out)
@@ -72,12 +72,13 @@ def _kernels_for(a: np.ndarray, weight: np.ndarray, width: int) -> Any:
     return dense_products if dense_products.lanes_for(width) else None
 
 
-def _outer(kernels: Any, grad: Tensor, x: Tensor) -> np.ndarray:
-    """`grad.T @ x`, a sum over the batch's rows."""
+def _outer(kernels: Any, grad: Tensor, x: Tensor, out: np.ndarray) -> None:
+    """`out = grad.T @ x`, a sum over the batch's rows."""
     if kernels:
-        sums = sums_by_thread(grad.shape[1], x.shape[1])
-        kernels.outer(kernels.lanes_for(x.shape[1]))(grad, x, sums)
-        return sums.sum(0)
-    if dense_products.lanes_for(grad.shape[1]) and grad.shape[1] * x.shape[1] <= _MAX_WEIGHTS:
-        return _outer(dense_products, x, grad).T  # Only the right factor's width must suit.
-    return (grad.T @ x).numpy()
+        sums = np.empty((torch.get_num_threads(), *out.shape), np.float32)
+        kernels.outer(kernels.lanes_for(out.shape[1]))(grad, x, sums)
+        np.add.reduce(sums, out=out)
+    elif dense_products.lanes_for(len(out)) and out.size <= _MAX_WEIGHTS:
+        _outer(dense_products, x, grad, out.T)  # Only the right factor's width must suit.
+    else:
+        out[:] = (grad.T @ x).numpy()

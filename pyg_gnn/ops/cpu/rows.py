@@ -64,6 +64,14 @@ def look_ahead(x: np.ndarray, col: np.ndarray, entry: int, channel: int, like: A
 
 
 @inner
+def clear_part(sums: np.ndarray, part: int) -> None:
+    """`sums[part] = 0`, by the core that will add to it. Its size is a multiple of 32."""
+    size = sums.shape[1] * sums.shape[2]
+    for at in range(part * size, (part + 1) * size, 32):
+        store(sums, at, zeros(32))
+
+
+@inner
 def aligned(size: int) -> np.ndarray:
     """Room for `size` floats that begins on a cache line."""
     room = np.empty(size + 16, np.float32)

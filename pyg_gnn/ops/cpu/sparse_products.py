@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pyg_gnn.ops.cpu.launch import inner, parallel, serial
-from pyg_gnn.ops.cpu.rows import AVX512, aligned, share_of, tiles_of
+from pyg_gnn.ops.cpu.rows import AVX512, aligned, clear_part, share_of, tiles_of
 from pyg_gnn.ops.cpu.simd import (
     LANES,
     add_scaled,
@@ -88,13 +88,14 @@ def product(lanes: int) -> Any:
 
 @cache
 def outer(lanes: int) -> Any:
-    """Add each part's share of `a.T @ b` to `sums[part]`."""
+    """`sums[part]` becomes that part's share of `a.T @ b`."""
 
     @parallel
     def kernel(a: np.ndarray, b: np.ndarray, sums: np.ndarray, part: int, parts: int) -> None:
         height, width, zero = a.shape[1], b.shape[1], zeros(lanes)
         start, end = share_of(len(a), part, parts)
         tiles, masks = aligned(LANES * width), np.empty(LANES, np.int64)
+        clear_part(sums, part)
         for first in range(start, end, LANES):
             count = min(LANES, end - first)
             for i in range(count):  # side by side, the rows do not evict one another
