@@ -116,7 +116,11 @@ class GINConv(Fused, pyg.GINConv):
         if (call := self._call(x, edge_index, None, size)) is None:
             return super().forward(x, edge_index, size)
         out = aggregate(call, call.sources)
-        out = out if call.targets is None else out.addcmul(call.targets, 1 + self.eps)
+        if (targets := call.targets) is not None:
+            if out.is_cpu and not self.eps.requires_grad:  # As a number, it spares two passes.
+                out = out.add_(targets, alpha=1 + self.eps.item())
+            else:
+                out = out.addcmul(targets, 1 + self.eps)
         with _OwnProducts() if out.is_cpu and out.numel() >= _MANY_VALUES else nullcontext():
             return self.nn(out)
 
