@@ -55,9 +55,8 @@ class _FusedAttention(Fused):
         index, edge_attr = self._with_loops(call, call.edges.given, edge_attr)
         matrix = scored = call.edges.places(call.shape, index, f"attention: {self.add_self_loops}")
         if edge_attr is not None:  # Each entry is scored as a source of its own.
-            own = self._edge_terms(
-                edge_attr.index_select(0, matrix.values).view(len(edge_attr), -1)
-            )
+            by_entry = edge_attr.index_select(0, matrix.values)
+            own = self._edge_terms(by_entry.view(len(by_entry), -1))
             terms = terms._replace(sources=terms.sources.index_select(0, matrix.col).add_(own))
             entries = torch.arange(len(own), device=own.device)
             scored = CSR(matrix.rowptr, entries, None, len(own), check=False)
@@ -114,19 +113,15 @@ class GATConv(_FusedAttention, pyg.GATConv):
             return super().forward(x, edge_index, edge_attr, size, return_attention_weights)
         of_source, of_target = (self.lin_src, self.lin_dst) if self.lin is None else [self.lin] * 2
         folded = _folded(of_source, self.att_src), _folded(of_target, self.att_dst)
-        if call.targets is call.sources:
+        if call.targets is call.sources:  # One product serves both ends.
             sources, targets = (call.sources @ torch.cat(folded).T).chunk(2, dim=1)
-        elif call.targets is None:
-            sources, targets = (
-                call.sources @ folded[0].T,
-                folded[0].new_zeros(call.shape[0], self.heads),
-            )
         else:
-            sources, targets = call.sources @ folded[0].T, call.targets @ folded[1].T
+            sources = call.sources @ folded[0].T
+            nothing = sources.new_zeros(call.shape[0], self.heads)
+            targets = nothing if call.targets is None else call.targets @ folded[1].T
         ones, values = sources.new_ones(self.heads, 1), project(of_source, call.sources)
-        return self._attend(
-            call, _Terms(targets[..., None], sources[..., None], ones, values), *used
-        )
+        terms = _Terms(targets[..., None], sources[..., None], ones, values)
+        return self._attend(call, terms, *used)
 
     def _edge_terms(self, edge_attr: Tensor) -> Tensor:
         return (edge_attr @ _folded(self.lin_edge, self.att_edge).T)[..., None]

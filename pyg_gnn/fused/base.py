@@ -15,7 +15,7 @@ from pyg_gnn.ops.adjacency import adjacency
 from pyg_gnn.ops.backend import is_traced
 from pyg_gnn.ops.relu_max import weighted_max
 
-FEW_VALUES = 1 << 16
+_FEW_VALUES = 1 << 16
 REDUCTIONS = {
     pyg.SumAggregation: "sum",
     pyg.MeanAggregation: "mean",
@@ -88,14 +88,12 @@ class Fused:
     def _is_small(self: Any, edge_index: Tensor, channels: int) -> bool:
         """An extreme never is, so that the rule for ties does not depend on the size."""
         count = edge_index.numel() // 2 if edge_index.layout == torch.strided else edge_index._nnz()
-        return (
-            count < self._fewest_edges(channels)
-            and type(self._modules.get("aggr_module")) not in _EXTREMES
-        )
+        is_extreme = type(self._modules.get("aggr_module")) in _EXTREMES
+        return count < self._fewest_edges(channels) and not is_extreme
 
     def _fewest_edges(self, channels: int) -> int:
         """With fewer, PyG's few operations take less time than sorting and launching kernels."""
-        return FEW_VALUES // max(channels, 1)
+        return _FEW_VALUES // max(channels, 1)
 
     def _parts(self: Any) -> list[Any]:
         """The submodules whose calls the fused path replaces."""
@@ -137,7 +135,7 @@ def aggregate_and_project(call: Call, layer: Any, root: Any, x: Tensor) -> Tenso
         return out if layer.bias is None else out.add_(layer.bias)
     if own is None:
         return project(layer, aggregate(call, x))
-    if x.numel() < FEW_VALUES:  # Joining the weights would cost more than it saves.
+    if x.numel() < _FEW_VALUES:  # Joining the weights would cost more than it saves.
         return project(layer, aggregate(call, x)).add_(linear(own, root.weight))
     return linear([aggregate(call, x), own], torch.cat([layer.weight, root.weight], 1), layer.bias)
 

@@ -9,6 +9,7 @@ from typing import Any
 import torch.nn.functional as F
 import torch_geometric.nn as pyg
 from torch import Tensor
+from torch.nn import Module
 from torch.overrides import TorchFunctionMode
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.typing import Adj, OptPairTensor, OptTensor, Size
@@ -29,6 +30,7 @@ from pyg_gnn.ops.adjacency import adjacency
 from pyg_gnn.ops.backend import is_traced
 
 _MANY_VALUES = 1 << 17  # From here on, our dense products are worth their longer call.
+_STOCK_PACKAGES = "torch.nn.", "torch_geometric.nn."
 
 
 class GCNConv(Fused, pyg.GCNConv):
@@ -121,13 +123,20 @@ class GINConv(Fused, pyg.GINConv):
                 out = out.add_(targets, alpha=1 + self.eps.item())
             else:
                 out = out.addcmul(targets, 1 + self.eps)
-        with _OwnProducts() if out.is_cpu and out.numel() >= _MANY_VALUES else nullcontext():
+        is_large = out.is_cpu and out.numel() >= _MANY_VALUES
+        with _OwnProducts() if is_large and _is_stock(self.nn) else nullcontext():
             return self.nn(out)
 
 
 class _OwnProducts(TorchFunctionMode):
-    """Inside it, anyone's dense layers use `linear`, and their modules stay as they are."""
+    """Inside it, dense layers use `linear`, and their modules stay as they are."""
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), named: Any = None) -> Any:
         is_dense = function is F.linear and not named and all(map(is_plain, args[:2]))
         return (linear if is_dense else function)(*args, **named or {})
+
+
+def _is_stock(network: Any) -> bool:
+    """A user's own module might run a part again in the backward pass, outside `_OwnProducts`."""
+    parts = network.modules() if isinstance(network, Module) else [network]
+    return all(type(part).__module__.startswith(_STOCK_PACKAGES) for part in parts)

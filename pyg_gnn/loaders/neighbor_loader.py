@@ -12,8 +12,8 @@ from pyg_gnn.loaders.base import PADDING, Loader
 from pyg_gnn.loaders.node_loader import GraphTensors, as_index, hide
 from pyg_gnn.loaders.subgraph_loader import SubgraphLoader
 from pyg_gnn.ops import CSR, Block, random_walk, renumber, sample_neighbors
-from pyg_gnn.ops.memory import empty
 from pyg_gnn.ops.sample_neighbors import scramble
+from pyg_gnn.ops.take_rows import take_rows
 
 _NODE_BITS = 32  # above them, an entry of the plan carries its batch's seed
 _MAX_FIXED_ENTRIES = 1 << 22
@@ -162,13 +162,8 @@ def sample_blocks(
         nodes, col = _unroll(nodes, rows) if padded else renumber(nodes, rows.col)
         local = CSR(rows.rowptr, col, None, len(nodes), check=False)
         blocks.insert(0, Block(local, graph.degree.index_select(0, nodes), graph, nodes).to(device))
-    return _gather(graph.x, nodes).to(device), tuple(blocks)
-
-
-def _gather(x: Tensor | CSR, nodes: Tensor) -> Tensor | CSR:
-    if isinstance(x, CSR) or x.requires_grad:
-        return x.index_select(0, nodes)
-    return torch.index_select(x, 0, nodes, out=empty(x, len(nodes), *x.shape[1:]))
+    x = take_rows(graph.x, nodes) if isinstance(graph.x, Tensor) else graph.x.index_select(0, nodes)
+    return x.to(device), tuple(blocks)
 
 
 def _unroll(nodes: Tensor, rows: CSR) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from pyg_gnn.nn.fused_conv import FusedConv
 from pyg_gnn.nn.linear import Linear
 from pyg_gnn.ops import Graph, dropout, linear, spmm
-from pyg_gnn.ops.memory import empty
+from pyg_gnn.ops.memory import empty_like
 
 HEADS = 4
 _CHUNK = 1 << 14  # rows
@@ -55,7 +55,7 @@ class ResidualConv(FusedConv):
 
     def project(self, x: Any) -> tuple[Tensor, Tensor]:
         """A chunk at a time, as `x` may be the table of millions of nodes."""
-        weighted, weight = empty(x, *x.shape), x.new_empty(len(x), self.heads)
+        weighted, weight = empty_like(x), x.new_empty(len(x), self.heads)
         for rows in (slice(first, first + _CHUNK) for first in range(0, len(x), _CHUNK)):
             weighted[rows], weight[rows] = self._weighted(self.norm(x[rows]))
         return weighted, weight

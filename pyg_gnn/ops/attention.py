@@ -10,7 +10,7 @@ from torch_geometric.utils import softmax
 
 from pyg_gnn.ops.backend import find_kernel
 from pyg_gnn.ops.csr import CSR
-from pyg_gnn.ops.memory import empty
+from pyg_gnn.ops.memory import empty, empty_like
 
 
 def attention(
@@ -66,9 +66,7 @@ class _Attention(torch.autograd.Function):
             again = _reference(*inputs, matrix=matrix, slope=slope)  # type: ignore[misc]
             return *torch.autograd.grad(again, inputs, grad, create_graph=True), None, None, None
         targets, sources, vector = inputs
-        of_logits, of_targets, of_sources = (
-            empty(x, *x.shape) for x in (weights, targets, sources)
-        )
+        of_logits, of_targets, of_sources = map(empty_like, (weights, targets, sources))
         kernel.softmax_backward(matrix.rowptr, weights, grad.contiguous(), of_logits)
         kernel.sum_slopes(matrix.rowptr, matrix.col, of_logits, targets, sources, slope, of_targets)
         back = matrix.with_weight(of_logits).T

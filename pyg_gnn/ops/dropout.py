@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pyg_gnn.ops.backend import find_kernel, needs_grad
 from pyg_gnn.ops.csr import CSR, Features
-from pyg_gnn.ops.memory import empty
+from pyg_gnn.ops.memory import empty_like
 
 
 def dropout(x: Features, p: float, training: bool = True) -> Features:
@@ -29,7 +29,7 @@ def dropout(x: Features, p: float, training: bool = True) -> Features:
 def _masked(x: Tensor, p: float, seed: int, kernel: ModuleType) -> Tensor:
     if needs_grad(x):
         return _Dropout.apply(x, p, seed, kernel)
-    out = empty(x, *x.shape) if x.dim() else x.new_empty(())
+    out = empty_like(x)
     kernel.forward(x.contiguous(), p, seed, out)
     return out
 

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_gnn.ops.backend import find_kernel, needs_grad
-from pyg_gnn.ops.memory import empty
+from pyg_gnn.ops.memory import empty_like
 
 _MIN_PRODUCTS = 1 << 22  # below this (twice this with a gradient), a kernel saves nothing
 _CHUNK_VALUES = 1 << 20  # a larger gradient is rectified in pieces, which stay in the cache
@@ -87,7 +87,7 @@ def _gradients_in_chunks(
     kernel: Any, needs: Sequence[bool], weight: Tensor, grad: Tensor, out: Tensor, *parts: Tensor
 ) -> list[Tensor | None]:
     summed = grad.new_zeros(len(weight)), torch.zeros_like(weight)
-    stacked = [empty(part, *part.shape) for part in parts]  # takes no memory until it is written
+    stacked = [empty_like(part) for part in parts]  # takes no memory until it is written
     step = math.ceil(_CHUNK_VALUES / len(weight))
     for rows in (slice(first, first + step) for first in range(0, len(grad), step)):
         chunk = (tensor[rows] for tensor in (grad, out, *parts))

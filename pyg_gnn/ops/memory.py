@@ -17,6 +17,10 @@ def empty(like: Tensor, *shape: int) -> Tensor:
     return _shaped(np.empty(math.prod(shape) + _LINE, np.float32), shape)
 
 
+def empty_like(x: Tensor) -> Tensor:
+    return empty(x, *x.shape) if x.dim() else x.new_empty(())
+
+
 def zeros(device: torch.device, *shape: int) -> Tensor:
     """Float32 zeros. On the CPU, pages that are never written take no memory."""
     if device.type != "cpu":

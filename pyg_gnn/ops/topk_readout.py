@@ -9,7 +9,7 @@ from torch.autograd.function import once_differentiable
 
 from pyg_gnn.ops.backend import find_kernel, needs_grad
 from pyg_gnn.ops.checks import check_offsets
-from pyg_gnn.ops.memory import empty
+from pyg_gnn.ops.memory import empty_like
 from pyg_gnn.ops.relu_max import first_max
 from pyg_gnn.ops.topk_pool import check_ratio, quota
 
@@ -66,7 +66,7 @@ def _forward(
 ) -> tuple[Tensor, ...]:
     """The results, and then each node's score and each maximum's node."""
     (num_nodes, channels), num_graphs = x.shape, ptr.shape[0] - 1
-    score, kept, gated = x.new_empty(num_nodes), torch.empty_like(active), empty(x, *x.shape)
+    score, kept, gated = x.new_empty(num_nodes), torch.empty_like(active), empty_like(x)
     readout = x.new_empty(num_graphs, 2 * channels)
     winner = x.new_empty(num_graphs, channels, dtype=torch.int32)
     kernel.forward(ptr, active, ratio, x, direction, score, kept, gated, readout, winner)
@@ -87,7 +87,7 @@ class _TopKReadout(torch.autograd.Function):
     def backward(
         ctx: Any, grad_gated: Tensor, _: Tensor, grad_readout: Tensor
     ) -> tuple[Tensor | None, ...]:
-        grad_x = empty(grad_gated, *grad_gated.shape)
+        grad_x = empty_like(grad_gated)
         grads = grad_gated.contiguous(), grad_readout.contiguous(), grad_x
         grad_direction = ctx.kernel.backward(*ctx.saved_tensors, *grads)
         return grad_x, grad_direction, None, None, None, None

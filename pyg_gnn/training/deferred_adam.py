@@ -58,11 +58,12 @@ class DeferredAdam:
     def state_dict(self) -> dict[str, Tensor]:
         self.flush()
         steps = torch.tensor(self.steps)
-        return {"mean": self.mean, "root": self.root, "clock": self.clock, "steps": steps}
+        return {"mean": self.mean, "square": self.root**2, "clock": self.clock, "steps": steps}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        for name in ("mean", "root", "clock"):
-            getattr(self, name).copy_(state[name])
+        self.mean.copy_(state["mean"])
+        self.clock.copy_(state["clock"])
+        np.sqrt(state["square"].numpy(), out=self.root.numpy())  # This gives the same bits back.
         self.steps = int(state["steps"])
         self._schedule = np.zeros((self.steps + 1024, 2), np.float32)  # no past step is needed
 

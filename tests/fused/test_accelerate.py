@@ -147,7 +147,8 @@ def test_it_says_what_it_leaves_and_why(graph, capsys):
     assert_close(doubled(*graph), plain(*graph, torch.full(graph[1].shape[1:], 2.0)))
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:Exporting aten::index")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.filterwarnings("ignore:Exporting aten")
 def test_onnx_export_follows_other_edges(pair, graph):
     (ours, theirs), (x, edges), file = pair, graph, io.BytesIO()
     torch.onnx.export(ours, graph, file, input_names=["x", "edges"], dynamo=False)

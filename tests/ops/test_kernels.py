@@ -84,7 +84,7 @@ def test_spans(sizes, picks):
             spans(ptr, torch.tensor([outside]))
 
 
-@pytest.mark.parametrize("width", [4, 128])
+@pytest.mark.parametrize("width", [4, 100])
 def test_take_rows(width):
     x, index = torch.randn(50, width), torch.randint(50, (40_000,))
     assert torch.equal(take_rows(x, index), x[index])

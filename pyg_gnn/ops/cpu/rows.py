@@ -27,7 +27,7 @@ def lanes_dividing(channels: int) -> int:
 
 def head_tile(heads: int, span: int) -> tuple[int, int]:
     """The lanes of a tile, and how many heads of `span` channels it holds. Narrow ones share it."""
-    together = math.gcd(heads, _LANES[0] // span) if _LANES[0] % span == 0 else 1
+    together = math.gcd(heads, _LANES[0] // span) if span and _LANES[0] % span == 0 else 1
     return (together * span if together > 1 else lanes_dividing(span)), together
 
 

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from pyg_gnn.ops.cpu.launch import as_arrays, inner, parallel, serial
 from pyg_gnn.ops.cpu.rows import share_of_rows
-from pyg_gnn.ops.cpu.simd import prefetch
+from pyg_gnn.ops.cpu.simd import prefetch, zeros
 from pyg_gnn.ops.sample_neighbors import STRIDE, scramble
 
 _scramble = inner(scramble)
@@ -28,7 +28,7 @@ def fill(
     for row in range(first, last):
         node, begin = nodes[row], out_rowptr[row] + 1
         start, degree = rowptr[node], rowptr[node + 1] - rowptr[node]
-        prefetch(rowptr, nodes[min(row + _AHEAD, last - 1)])
+        prefetch(rowptr, nodes[min(row + _AHEAD, last - 1)], zeros(1))
         out[begin - 1] = -1
         if degree <= fanout or fanout == 0:
             for i in range(out_rowptr[row + 1] - begin):
@@ -44,7 +44,7 @@ def fill(
             out[begin + i] = start + ceiling if taken else draw
     for row in range(first, last):
         for e in range(out_rowptr[row], out_rowptr[row + 1]):
-            prefetch(col, out[min(e + 4 * _AHEAD, out_rowptr[last] - 1)])
+            prefetch(col, out[min(e + 4 * _AHEAD, out_rowptr[last] - 1)], zeros(1))
             out[e] = nodes[row] if out[e] < 0 else col[out[e]]
 
 
@@ -65,7 +65,7 @@ def _renumber(
             slots[slot] = node << 32 | place
     count = len(nodes)
     for i, node in enumerate(col):
-        prefetch(slots, _home(slots, col[min(i + _AHEAD, len(col) - 1)]))
+        prefetch(slots, _home(slots, col[min(i + _AHEAD, len(col) - 1)]), zeros(1))
         slot = _find(slots, node)
         new = slots[slot] < 0  # no branch on this: it is too hard to predict
         entry = node << 32 | count if new else slots[slot]

@@ -5,12 +5,12 @@ import numpy as np
 from torch import Tensor
 
 from pyg_gnn.ops.cpu.launch import parallel
-from pyg_gnn.ops.cpu.rows import lanes_dividing, look_ahead, share_of
+from pyg_gnn.ops.cpu.rows import lanes_within, look_ahead, share_of
 from pyg_gnn.ops.cpu.simd import load_like, store, zeros
 
 
 def forward(x: Tensor, index: Tensor, out: Tensor) -> None:
-    _take(lanes_dividing(x.shape[1]))(x, index, out)
+    _take(lanes_within(x.shape[1]))(x, index, out)
 
 
 @cache
@@ -19,7 +19,8 @@ def _take(lanes: int) -> Any:
     def kernel(x: np.ndarray, index: np.ndarray, out: np.ndarray, part: int, parts: int) -> None:
         width, zero = x.shape[1], zeros(lanes)
         for i in range(*share_of(len(index), part, parts)):
-            for c in range(0, width, lanes):
+            for tile in range(0, width, lanes):
+                c = min(tile, width - lanes)  # The last tile may overlap.
                 look_ahead(x, index, i, c, zero)
                 store(out, i * width + c, load_like(x, index[np.uint64(i)] * width + c, zero))
 

@@ -11,7 +11,7 @@ from pyg_gnn.ops.cpu.gating import quota_of, score_of, sort_key, through_gate
 from pyg_gnn.ops.cpu.launch import parallel, serial, sums_by_thread
 from pyg_gnn.ops.cpu.rows import lanes_dividing, share_of
 from pyg_gnn.ops.cpu.simd import load_like, store, zeros
-from pyg_gnn.ops.memory import empty
+from pyg_gnn.ops.memory import empty, empty_like
 
 
 def forward(x: Tensor, direction: Tensor, graph: Tensor, ratio: float) -> tuple[Tensor, ...]:
@@ -27,7 +27,7 @@ def forward(x: Tensor, direction: Tensor, graph: Tensor, ratio: float) -> tuple[
 
 
 def backward(x: Tensor, direction: Tensor, *rest: Tensor) -> tuple[Tensor, Tensor]:
-    grad_x, sums = empty(x, *x.shape), sums_by_thread(*direction.shape)
+    grad_x, sums = empty_like(x), sums_by_thread(*direction.shape)
     _backward(lanes_dividing(x.shape[1]))(x, direction, *rest, grad_x, sums)
     return grad_x, torch.from_numpy(sums.sum(0))
 
