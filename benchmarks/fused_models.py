@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 import torch_geometric.nn as pyg
@@ -61,13 +62,15 @@ def training_step(name: str, form: str, device: str, nodes: int = 60_000) -> tup
     if form == "fused":  # Loading the kernels takes memory that does not grow with the graph.
         model(x[:5000], edges[:, (edges < 5000).all(0)]).sum().backward()
     before = peak_gb()
-    return median_seconds(step, 3), peak_gb() - before
+    return median_seconds(step, 5), peak_gb() - before
 
 
 def model_rows(device: str) -> Iterator[list[Any]]:
+    """Ours runs before each of PyG's forms, and its median counts."""
     for name in MODELS:
-        ours, *_ = found = [isolated(training_step, name, f, device) for f in ("fused", *FORMS)]
-        theirs = dict(zip(FORMS, found[1:], strict=True))
+        turns = [form for other in FORMS for form in ("fused", other)]
+        found = [isolated(training_step, name, form, device) for form in turns]
+        ours, theirs = np.median(found[::2], 0), dict(zip(FORMS, found[1::2], strict=True))
         best = min(theirs, key=theirs.__getitem__)
         leads = [theirs[form][0] / ours[0] for form in ("edge_index", best)]
         yield [name, 1e3 * ours[0], *leads, best, ours[1] / theirs["edge_index"][1]]

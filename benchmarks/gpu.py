@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from benchmarks import node_layers, node_sampling, session_speed
+from benchmarks import fused_models, node_layers, node_sampling, session_speed
 from benchmarks.harness import hardware, print_table
 from pyg_gnn import sessions
 from pyg_gnn.datasets import demo_shop
@@ -49,6 +49,10 @@ TARGETS = [
     Target("Sampled training, seed nodes a second", 1_000_000, lambda f: f["sampled"]),
     Target("A full-size session epoch, seconds", 4, lambda f: f["epoch"], at_most=True),
     *(Target(f"{name}, times PyG's", 3, lambda f, n=name: f[n]) for name in node_layers.LAYERS),
+    *(
+        Target(f"`accelerate` on `{name}`, times PyG's", 3, lambda f, n=name: f[f"fused {n}"])
+        for name in fused_models.MODELS
+    ),
 ]
 
 
@@ -83,13 +87,21 @@ def layers(device: str, scale: float) -> Figures:
     return {name: seconds(name, 1) / seconds(name, 0) for name in node_layers.LAYERS}
 
 
+def accelerated(device: str, scale: float) -> Figures:
+    def seconds(name: str, form: str) -> float:
+        return fused_models.training_step(name, form, device, int(60_000 * scale))[0]
+
+    models = fused_models.MODELS
+    return {f"fused {n}": seconds(n, "edge_index") / seconds(n, "fused") for n in models}
+
+
 def epoch(device: str, scale: float) -> Figures:
     model = sessions.train(*demo_shop(int(FULL_SIZE * scale)), epochs=2, device=device)
     return {"epoch": model.metrics["history"][-1]["seconds"]}
 
 
 # The seconds that each job is sure to get. What one leaves, the next ones may use.
-JOBS = {tutorial: 60, cora: 30, sampled: 40, layers: 40, epoch: 190, compiled: 80}
+JOBS = {tutorial: 60, cora: 30, sampled: 40, layers: 30, accelerated: 40, epoch: 160, compiled: 80}
 TEST_SECONDS = 140
 
 

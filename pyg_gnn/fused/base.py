@@ -120,8 +120,8 @@ def _maximum(call: Call, x: Tensor) -> Tensor:
     if (edges := call.edges).weight is None:
         return relu_max(matrix_of(call), x, relu=False)
     # Transposed twice, each row has its lowest source first.
-    places = edges.derived(("by source", call.shape), lambda: edges.places(call.shape).T.T)
-    return weighted_max(weighted(places, edges.weight), x)
+    matrix = edges.derived(("by source", call.shape), lambda: edges.numbered(call.shape).T.T)
+    return weighted_max(weighted(matrix, edges.weight), x)
 
 
 def aggregate_and_project(call: Call, layer: Any, root: Any, x: Tensor) -> Tensor:
@@ -131,12 +131,12 @@ def aggregate_and_project(call: Call, layer: Any, root: Any, x: Tensor) -> Tenso
     if narrows and call.reduction in ("sum", "mean"):
         out = aggregate(call, linear(x, layer.weight))
         if own is not None:
-            return linear(own, root.weight, layer.bias).add_(out)
+            return out.add_(linear(own, root.weight, layer.bias))
         return out if layer.bias is None else out.add_(layer.bias)
     if own is None:
         return project(layer, aggregate(call, x))
     if x.numel() < _FEW_VALUES:  # Joining the weights would cost more than it saves.
-        return project(layer, aggregate(call, x)).add_(linear(own, root.weight))
+        return project(layer, aggregate(call, x)) + linear(own, root.weight)
     return linear([aggregate(call, x), own], torch.cat([layer.weight, root.weight], 1), layer.bias)
 
 
@@ -145,7 +145,7 @@ def matrix_of(call: Call) -> CSR:
     if edges.weight is None:
         make = lambda: adjacency(edges.index, shape, loops=False, norm=norm)  # type: ignore[arg-type]  # noqa: E731
         return edges.derived(("plain", shape, norm), make)
-    matrix = weighted(edges.places(shape), edges.weight)
+    matrix = weighted(edges.numbered(shape), edges.weight)
     if norm:
         return matrix.with_weight(matrix.values / matrix.rowptr.diff().index_select(0, matrix.row))
     return matrix

@@ -63,15 +63,18 @@ class Edges:
         """[2, edges] sources and targets."""
         return self.derived("index", self._as_index)
 
-    def places(self, shape: Shape, index: Tensor | None = None, name: str = "") -> CSR:
-        """Its values are its entries' places in `index`. `name` tells that from the edges."""
+    def numbered(self, shape: Shape, index: Tensor | None = None, name: str = "") -> CSR:
+        """The sorted matrix, whose values are the edges' numbers in their original order.
+
+        An `index` stands in for the edges, as one with self loops does, and is kept by its `name`.
+        """
 
         def sort() -> CSR:
             source, target = self.index if index is None else index
             order = torch.arange(len(source), device=source.device)
             return CSR.from_pairs(target, source, order, shape)
 
-        return self.derived(("places", name, shape), sort)
+        return self.derived(("numbered", name, shape), sort)
 
     def _as_index(self) -> Tensor:
         indices = self._entry.indices
@@ -81,9 +84,9 @@ class Edges:
         return indices[0].flip(0) if self.is_sparse else indices[0].long()
 
 
-def weighted(places: CSR, weight: Tensor) -> CSR:
-    """`places`, from `Edges.places`, with the `weight` of each edge."""
-    return places.with_weight(weight.index_select(0, places.values))
+def weighted(numbered: CSR, weight: Tensor) -> CSR:
+    """A matrix from `Edges.numbered`, with the `weight` of each edge."""
+    return numbered.with_weight(weight.index_select(0, numbered.values))
 
 
 def _entry_for(given: Tensor, indices: list[Tensor]) -> _Entry:
@@ -94,7 +97,8 @@ def _entry_for(given: Tensor, indices: list[Tensor]) -> _Entry:
     entry = _entries.get(key)
     if entry is None or not all(map(_are_equal, entry.indices, indices)):
         owner = weakref.ref(given, lambda _, entries=_entries: entries.pop(key, None))  # type: ignore[misc]
-        entry = _entries[key] = _Entry([part.clone() for part in indices], {}, owner)
+        with torch.inference_mode(False):  # Training may go on to use these copies.
+            entry = _entries[key] = _Entry([part.clone() for part in indices], {}, owner)
     return entry
 
 

@@ -77,7 +77,7 @@ class GCNConv(Fused, pyg.GCNConv):
             loops and not edges.is_sparse,
             dtype=call.sources.dtype,
         )
-        return weighted(edges.places(shape, index, name), weight)
+        return weighted(edges.numbered(shape, index, name), weight)
 
 
 class SAGEConv(Fused, pyg.SAGEConv):
@@ -119,7 +119,8 @@ class GINConv(Fused, pyg.GINConv):
             return super().forward(x, edge_index, size)
         out = aggregate(call, call.sources)
         if (targets := call.targets) is not None:
-            if out.is_cpu and not self.eps.requires_grad:  # As a number, it spares two passes.
+            is_number = self.eps.numel() == 1 and self.eps.is_cpu and not self.eps.requires_grad
+            if is_number and out.shape == targets.shape:  # This spares two passes.
                 out = out.add_(targets, alpha=1 + self.eps.item())
             else:
                 out = out.addcmul(targets, 1 + self.eps)
@@ -137,6 +138,6 @@ class _OwnProducts(TorchFunctionMode):
 
 
 def _is_stock(network: Any) -> bool:
-    """A user's own module might run a part again in the backward pass, outside `_OwnProducts`."""
+    """A user's module might use checkpointing, whose second pass is outside `_OwnProducts`."""
     parts = network.modules() if isinstance(network, Module) else [network]
     return all(type(part).__module__.startswith(_STOCK_PACKAGES) for part in parts)

@@ -7,7 +7,7 @@ from pyg_gnn.ops.backend import find_kernel, needs_grad
 from pyg_gnn.ops.checks import check_indices
 from pyg_gnn.ops.memory import empty
 
-_MANY_VALUES = 1 << 17  # that are taken
+_MANY_VALUES = 1 << 17  # With fewer in the result, torch is as quick.
 
 
 def take_rows(x: Tensor, index: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import copy
 import gc
 import io
 import pickle
+from functools import partial
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ import torch_geometric.nn as pyg
 from onnx.reference import ReferenceEvaluator
 from torch.autograd import forward_ad
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 from torch_geometric.explain.algorithm.utils import clear_masks, set_masks
 
 from pyg_gnn import fused
@@ -116,6 +118,36 @@ def test_layers_share_one_sort_and_never_a_stale_one(pair, graph):
     del passing
     gc.collect(0)
     assert key not in shared._entries
+
+
+def test_learned_weights_train_after_inference_mode(graph):
+    weight = torch.rand(graph[1].shape[1], requires_grad=True)
+    layer = fused.GCNConv(5, 3, add_self_loops=False)
+    with torch.inference_mode():
+        expected = layer(*graph, weight)
+    assert_close(layer(*graph, weight), expected)
+
+
+def test_returned_attention_weights_get_pygs_gradient(graph):
+    theirs, found = pyg.GATConv(5, 3, heads=2), []
+    for layer in (fused.accelerate(copy.deepcopy(theirs)), theirs):
+        out, (_, weights) = layer(*graph, return_attention_weights=True)
+        found.append(torch.autograd.grad(out.sin().sum(), weights))
+    assert_close(*found)
+
+
+@pytest.mark.parametrize("width", [2, 8])
+def test_selective_checkpointing(graph, width):
+    layer, products = fused.SAGEConv(5, width), [torch.ops.aten.mm, torch.ops.aten.addmm]
+    kept = partial(create_selective_checkpoint_contexts, [op.default for op in products])
+    outputs = checkpoint(layer, *graph, use_reentrant=False, context_fn=kept), layer(*graph)
+    assert_close(*(torch.autograd.grad(y.sin().sum(), [*layer.parameters()]) for y in outputs))
+
+
+def test_gin_may_have_an_eps_for_each_channel(graph):
+    theirs = pyg.GINConv(torch.nn.Identity())
+    theirs.eps = torch.linspace(0, 1, 5)
+    assert_close(fused.accelerate(copy.deepcopy(theirs))(*graph), theirs(*graph))
 
 
 def test_cached_is_pygs_and_a_bad_edge_is_an_error(graph):

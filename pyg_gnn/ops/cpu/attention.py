@@ -1,4 +1,7 @@
-"""Both sides are [nodes, heads, channels], and each entry has a value for each head."""
+"""Attention weights and their gradients, for all heads in one pass.
+
+Targets and sources are [nodes, heads, channels], and weights [entries, heads].
+"""
 
 from functools import cache
 from typing import Any
@@ -34,8 +37,8 @@ def forward(
     slope: float,
     out: Tensor,
 ) -> None:
-    lanes, together = head_tile(*vector.shape)
-    _shifted_logits(lanes, together)(rowptr, col, targets, sources, vector, slope, out)
+    lanes, tile_heads = head_tile(*vector.shape)
+    _shifted_logits(lanes, tile_heads)(rowptr, col, targets, sources, vector, slope, out)
     out.exp_()  # torch's exponential is vectorised, and Numba's is not.
     _normalise(lanes_dividing(len(vector)))(rowptr, out)
 
@@ -50,7 +53,7 @@ def sum_slopes(rowptr: Tensor, col: Tensor, grad: Tensor, own: Tensor, *rest: An
 
 
 @cache
-def _shifted_logits(lanes: int, together: int) -> Any:
+def _shifted_logits(lanes: int, tile_heads: int) -> Any:
     @parallel
     def kernel(
         rowptr: np.ndarray,
@@ -65,12 +68,12 @@ def _shifted_logits(lanes: int, together: int) -> Any:
     ) -> None:
         (heads, span), zero, leak = vector.shape, zeros(lanes), np.float32(slope)
         for i in range(*share_of_rows(rowptr, part, parts)):
-            for head in range(0, heads, together):
-                top = filled(zeros(together), np.float32(-np.inf))
+            for head in range(0, heads, tile_heads):
+                top = filled(zeros(tile_heads), np.float32(-np.inf))
                 for e in range(rowptr[i], rowptr[i + 1]):
                     own, other = i * vector.size, col[np.uint64(e)] * vector.size
                     total, c = zero, head * span
-                    while c < (head + together) * span:
+                    while c < (head + tile_heads) * span:
                         look_ahead(sources, col, e, c, zero)
                         z = load_like(targets, own + c, zero)
                         z = plus(z, load_like(sources, other + c, zero))
@@ -128,7 +131,7 @@ def _through_softmax(lanes: int) -> Any:
 
 
 @cache
-def _sum_slopes(lanes: int, together: int) -> Any:
+def _sum_slopes(lanes: int, tile_heads: int) -> Any:
     @parallel
     def kernel(
         rowptr: np.ndarray,
@@ -144,13 +147,13 @@ def _sum_slopes(lanes: int, together: int) -> Any:
         (_, heads, span), zero, leak = own.shape, zeros(lanes), np.float32(slope)
         width = heads * span
         for i in range(*share_of_rows(rowptr, part, parts)):
-            for head in range(0, heads, together):
-                for c in range(head * span, (head + together) * span, lanes):
+            for head in range(0, heads, tile_heads):
+                for c in range(head * span, (head + tile_heads) * span, lanes):
                     mine, total = load_like(own, i * width + c, zero), zero
                     for e in range(rowptr[i], rowptr[i + 1]):
                         look_ahead(other, col, e, c, zero)
                         z = plus(mine, load_like(other, col[np.uint64(e)] * width + c, zero))
-                        shares = spread(load_like(grad, e * heads + head, zeros(together)), zero)
+                        shares = spread(load_like(grad, e * heads + head, zeros(tile_heads)), zero)
                         total = add_product(total, shares, leaky_slope(z, leak))
                     store(out, i * width + c, total)
 

@@ -41,7 +41,8 @@ def sources_digest(folder: Path) -> str:
 
 def serial(function: Callable[..., Any], **options: Any) -> Any:
     """`numba.njit`, compiled once and kept on disk, also in a read-only install."""
-    # The name is that of the cache's files. A kernel that is made for each width holds its own.
+    # Numba names its cache files after the function. A kernel that is made for one width has that
+    # in its closure, and needs files of its own.
     constants = [cell.cell_contents for cell in function.__closure__ or ()]
     marks = [function.__qualname__, *constants, sources_digest(Path(__file__).parent)]
     function.__qualname__ = "_".join(map(str, marks))
@@ -66,39 +67,43 @@ def parallel(function: Callable[..., None]) -> Callable[..., None]:
     kernel = serial(function, no_cpython_wrapper=True)
     addresses = np.zeros((0, 2), np.int64)  # by the key of the arguments' types
 
-    def enter(addresses: np.ndarray, runner: int, parts: int, *args: Any) -> bool:
-        """Numba fixes the key as it compiles this, so it can find no kernel for other types."""
-        for known in range(len(addresses)):
-            if addresses[known, 0] == key_of(args):
-                task, frame = as_task(addresses[known, 1], args)
+    def call_kernel(addresses: np.ndarray, runner: int, parts: int, *args: Any) -> bool:
+        """Have `runner` call the kernel for these types; false if that has not been compiled.
+
+        The key is computed from the types that this very function is compiled for, so a kernel
+        for other types can never be called.
+        """
+        for row in range(len(addresses)):
+            if addresses[row, 0] == key_of(args):
+                task, frame = as_task(addresses[row, 1], args)
                 call_at(runner, (task, frame, parts))
                 return True
         return False
 
-    enter.__qualname__ = f"{function.__module__}.{function.__qualname__}"  # a cache file of its own
-    entry = serial(enter)
+    call_kernel.__qualname__ = f"{function.__module__}.{function.__qualname__}"  # for the cache
+    compiled_call = serial(call_kernel)
 
-    def run(runner: int, parts: int, args: list[Any]) -> None:
+    def compile_and_call(runner: int, parts: int, args: list[Any]) -> None:
         nonlocal addresses
-        if not (len(addresses) and entry(addresses, runner, parts, *args)):
+        if not (len(addresses) and compiled_call(addresses, runner, parts, *args)):
             with working("Compiling, this first time only"):
                 kinds = tuple(map(numba.typeof, args))
                 found = key(kinds), address_of(kernel, (*kinds, *TASK[1:]))
                 known = addresses = np.vstack([addresses, found])
-                if not entry(known, runner, parts, *args):
+                if not compiled_call(known, runner, parts, *args):
                     raise TypeError(f"{function.__name__} cannot take these arguments")
 
     def launch(*given: Any) -> None:
         args, parts = as_arrays(*given), torch.get_num_threads()
-        if parts == 1 or _are_small(args) or cores.threads_lost():
-            return run(_runner(_in_turn), parts, args)  # The same parts give the same bits.
+        if parts == 1 or _are_small(args) or cores.threads_lost():  # The bits are the same.
+            return compile_and_call(_runner(_in_turn), parts, args)
         with _lock:
             if parts >= _start_pool():
-                return run(_runner(_in_threads), parts, args)
+                return compile_and_call(_runner(_in_threads), parts, args)
             theirs = numba.get_num_threads()
             numba.set_num_threads(parts)
             try:
-                return run(_runner(_in_threads), parts, args)
+                return compile_and_call(_runner(_in_threads), parts, args)
             finally:
                 numba.set_num_threads(theirs)
 
@@ -129,7 +134,7 @@ def _are_small(args: list[Any]) -> bool:
 
 def as_arrays(*args: Any) -> list[Any]:
     """`args`, with each tensor seen as a NumPy array over the same memory."""
-    detach = torch.is_grad_enabled()  # Otherwise torch does not ask for it.
+    detach = torch.is_grad_enabled()  # With gradients off, `numpy` takes any tensor.
     return [(a.detach() if detach else a).numpy() if isinstance(a, Tensor) else a for a in args]
 
 

@@ -1,5 +1,6 @@
-"""So many `lanes` of a row at a time, in registers; the last tile may overlap the one before.
+"""The maximum over each row's entries, and its gradient.
 
+A tile of `lanes` channels stays in registers; the last may overlap the one before.
 A winner is one more than its node (with weights, its entry), and zero where the `floor` won.
 """
 
@@ -43,7 +44,7 @@ def forward(
 
 
 def backward(rowptr: Tensor, col: Tensor, winner: Tensor, grad: Tensor, grad_x: Tensor) -> None:
-    _winnings(lanes_within(grad.shape[1]))(rowptr, col, winner, grad, grad_x)
+    _gradients(lanes_within(grad.shape[1]))(rowptr, col, winner, grad, grad_x)
 
 
 @cache
@@ -85,7 +86,7 @@ def _maxima(lanes: int) -> Any:
 
 
 @cache
-def _winnings(lanes: int) -> Any:
+def _gradients(lanes: int) -> Any:
     @parallel
     def kernel(
         rowptr: np.ndarray,

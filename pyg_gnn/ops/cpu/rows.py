@@ -27,8 +27,8 @@ def lanes_dividing(channels: int) -> int:
 
 def head_tile(heads: int, span: int) -> tuple[int, int]:
     """The lanes of a tile, and how many heads of `span` channels it holds. Narrow ones share it."""
-    together = math.gcd(heads, _LANES[0] // span) if span and _LANES[0] % span == 0 else 1
-    return (together * span if together > 1 else lanes_dividing(span)), together
+    tile_heads = math.gcd(heads, _LANES[0] // span) if span and _LANES[0] % span == 0 else 1
+    return (tile_heads * span if tile_heads > 1 else lanes_dividing(span)), tile_heads
 
 
 @inner

@@ -1,4 +1,7 @@
-"""So many `lanes` of a row at a time, summed in registers. Only the widths in use are compiled."""
+"""Weighted sums over each row's entries, and the dot products at those entries.
+
+A tile of `lanes` channels is summed in registers, and holds `tile_heads` heads.
+"""
 
 from functools import cache
 from typing import Any
@@ -40,7 +43,7 @@ def entry_products(row: Tensor, col: Tensor, left: Tensor, right: Tensor, out: T
 
 
 @cache
-def _sums(lanes: int, together: int) -> Any:
+def _sums(lanes: int, tile_heads: int) -> Any:
     @parallel
     def kernel(
         rowptr: np.ndarray,
@@ -52,11 +55,11 @@ def _sums(lanes: int, together: int) -> Any:
         part: int,
         parts: int,
     ) -> None:
-        channels, zero, ones = x.shape[1], zeros(lanes), filled(zeros(together), np.float32(1))
+        channels, zero, ones = x.shape[1], zeros(lanes), filled(zeros(tile_heads), np.float32(1))
         span = channels // heads
         for i in range(*share_of_rows(rowptr, part, parts)):
-            for head in range(0, heads, together):
-                start, end = head * span, (head + together) * span
+            for head in range(0, heads, tile_heads):
+                start, end = head * span, (head + tile_heads) * span
                 for tile in range(start, end, lanes):
                     c, total = min(tile, end - lanes), zero  # The last tile may overlap.
                     for e in range(rowptr[i], rowptr[i + 1]):
@@ -72,7 +75,7 @@ def _sums(lanes: int, together: int) -> Any:
 
 
 @cache
-def _dots(lanes: int, together: int) -> Any:
+def _dots(lanes: int, tile_heads: int) -> Any:
     @parallel
     def kernel(
         row: np.ndarray,
@@ -87,12 +90,12 @@ def _dots(lanes: int, together: int) -> Any:
         span = channels // heads
         for e in range(*share_of(len(col), part, parts)):
             i, j = row[e] * channels, col[e] * channels
-            for head in range(0, heads, together):
+            for head in range(0, heads, tile_heads):
                 total, c = zero, head * span
-                while c < (head + together) * span:
+                while c < (head + tile_heads) * span:
                     look_ahead(right, col, e, c, zero)
                     sides = load_like(left, i + c, zero), load_like(right, j + c, zero)
                     total, c = add_product(total, *sides), c + lanes
-                store(out, e * heads + head, span_sums(total, zeros(together)))
+                store(out, e * heads + head, span_sums(total, zeros(tile_heads)))
 
     return kernel
