@@ -77,6 +77,7 @@ class PreparedNodes(Prepared):
         self.graph: NodeGraph = graph
         self._encodings: dict[bool, Encoding] = {}
         self._roles: tuple[int, int | None] = 1, None  # in an ensemble, as `select` found them
+        self._chosen: list[Trial] = []  # by the last `select`: the team, and then any fallback
         self.check = graph.check | self.check | self._encoding(config).encoder.check(graph)
 
     def candidates(self) -> dict[str, NodeConfig]:
@@ -117,7 +118,12 @@ class PreparedNodes(Prepared):
         return Setup(network, training_loader(config, train), watched, self._objective(config))
 
     def select(self, ranked: list[Trial]) -> list[Trial]:
-        """The best few together if validation prefers that, and one for graphs without labels."""
+        """The best few together if validation prefers that, and one for graphs without labels.
+
+        An earlier choice competes too, as a search's best trials may be too alike to beat it.
+        """
+        dropped = [trial for trial in self._chosen if not any(trial is own for own in ranked)]
+        ranked = [*ranked, *dropped]
         direction = direction_helps(ranked)
         rivals = [trial for trial in ranked if bool(trial.config.direction) == direction]
         if len(rivals) < 2:
@@ -128,7 +134,7 @@ class PreparedNodes(Prepared):
             alone = max(rivals, key=self._quality_without_labels)
             chosen = team if any(alone is trial for trial in team) else [*team, alone]
             fallback = next(place for place, trial in enumerate(chosen) if trial is alone)
-        self._roles = len(team), fallback
+        self._roles, self._chosen = (len(team), fallback), chosen
         return chosen
 
     def model(self, *trials: Trial) -> NodeClassifier:
@@ -248,12 +254,18 @@ class PreparedNodes(Prepared):
         return thinned(validation.nodes, max(_WATCHED_NODES, int(_WATCHED_RARE / rarest)))
 
     def _best_team(self, ranked: list[Trial]) -> list[Trial]:
-        total, qualities = torch.zeros(()), []
-        for count, trial in enumerate(ranked, 1):
-            output, y = self._validated(trial.config, trial.network)
-            total = total + output
-            qualities.append(self._quality(total / count, y))
-        return ranked[: 1 + int(np.argmax(qualities))]
+        teams = [ranked[:count] for count in range(1, len(ranked) + 1)]
+        earlier = self._chosen[: self._roles[0]]
+        if earlier and earlier[0].config.direction == ranked[0].config.direction:
+            teams.insert(0, earlier)
+        trials = {id(trial): trial for team in teams for trial in team}
+        outputs = {key: self._validated(t.config, t.network) for key, t in trials.items()}
+
+        def quality(team: list[Trial]) -> float:
+            members, ys = zip(*(outputs[id(trial)] for trial in team), strict=True)
+            return self._quality(torch.stack(members).mean(0), ys[0])
+
+        return max(teams, key=quality)
 
     def _quality_without_labels(self, trial: Trial) -> float:
         if not trial.network.takes_labels:

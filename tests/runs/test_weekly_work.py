@@ -165,6 +165,16 @@ def test_weak_trials_are_pruned(tables):
     assert all(row["pruned"] == (row["epochs"] < 20) for row in rows)
 
 
+def test_a_search_keeps_the_default_team_unless_it_has_a_better_one(tables, monkeypatch):
+    """Each trial beats all before it alone, but every team is judged the same."""
+    script_qualities(monkeypatch, np.linspace(0, 1, 1000))
+    monkeypatch.setattr("pyg_gnn.nodes.preparing.PreparedNodes._quality", lambda *_: 0.0)
+    options = {"epochs": 1, "hidden": 8, "direction": False, "label_inputs": False}
+    default = nodes.train(**tables, **options)
+    searched = nodes.train(**tables, **options, trials=3)
+    assert searched.config.replace(trials=1) == default.config
+
+
 def script_qualities(monkeypatch, qualities):
     """The epochs of all trials get them in turn."""
     script = iter(qualities)
