@@ -5,9 +5,10 @@ and uses fused Adam and no `.item()`. Our time includes shuffling and batching.
 """
 
 import argparse
+import itertools
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -60,37 +61,64 @@ def ours(work: Workload, device: str) -> Result:
     return len(dataset) / epoch, len(dataset) / scoring, warm_up, memory
 
 
-def plain(work: Workload, device: str, variant: str) -> Result:
-    torch.manual_seed(0)
-    dataset, model = work.dataset(), PlainTopKNet(work.items).to(device)
-    dataset = dataset[: (work.baseline_steps or len(dataset)) * work.batch_size]
-    stock = variant == "stock PyG"
-    if stock:
-        batches: Any = DataLoader(list(dataset), work.batch_size, shuffle=True)
-    else:
-        batches = list(SessionLoader(dataset, work.batch_size, shuffle=True).to(device))
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.005, fused=not stock or None)
-    forward = torch.compile(model, dynamic=True) if "compile" in variant else model
+class Plain:
+    """One of the baselines, with its batches."""
 
-    def train(steps: int | None = None) -> None:
-        for _, batch in zip(range(steps or len(batches)), batches, strict=False):
-            optimizer.zero_grad()
-            batch = batch.to(device) if stock else batch
-            loss = F.binary_cross_entropy_with_logits(forward(batch), batch.y)
+    def __init__(self, work: Workload, device: str, variant: str) -> None:
+        torch.manual_seed(0)
+        dataset, self.model = work.dataset(), PlainTopKNet(work.items).to(device)
+        dataset = dataset[: (work.baseline_steps or len(dataset)) * work.batch_size]
+        self.device, self.stock, self.sessions = device, variant == "stock PyG", len(dataset)
+        if self.stock:
+            self.batches: Any = DataLoader(list(dataset), work.batch_size, shuffle=True)
+        else:
+            self.batches = list(SessionLoader(dataset, work.batch_size, shuffle=True).to(device))
+        fused = not self.stock or None
+        self.optimizer = torch.optim.Adam(self.model.parameters(), lr=0.005, fused=fused)
+        compiled = "compile" in variant
+        self.forward = torch.compile(self.model, dynamic=True) if compiled else self.model
+
+    def train(self, steps: int | None = None) -> None:
+        for batch in itertools.islice(self._on_device(), steps):
+            self.optimizer.zero_grad()
+            loss = F.binary_cross_entropy_with_logits(self.forward(batch), batch.y)
             loss.backward()
-            optimizer.step()
-            if stock:
+            self.optimizer.step()
+            if self.stock:
                 loss.item()
 
     @torch.no_grad()
-    def score() -> None:
-        torch.cat([forward(batch.to(device) if stock else batch) for batch in batches]).cpu()
+    def score(self) -> None:
+        self.model.eval()
+        torch.cat([*map(self.forward, self._on_device())]).cpu()
 
-    warm_up, training, memory = seconds(lambda: train(3)), seconds(train), peak_gb()
-    warm_up = max(0.0, warm_up - 3 * training / len(batches))
-    model.eval()
-    scoring = min(seconds(score) for _ in range(1 if stock else 2))
-    return len(dataset) / training, len(dataset) / scoring, warm_up, memory
+    def _on_device(self) -> Iterator[Any]:
+        return (batch.to(self.device) if self.stock else batch for batch in self.batches)
+
+
+def plain(work: Workload, device: str, variant: str) -> Result:
+    theirs = Plain(work, device, variant)
+    warm_up, training, memory = seconds(lambda: theirs.train(3)), seconds(theirs.train), peak_gb()
+    warm_up = max(0.0, warm_up - 3 * training / len(theirs.batches))
+    scoring = min(seconds(theirs.score) for _ in range(1 if theirs.stock else 2))
+    return theirs.sessions / training, theirs.sessions / scoring, warm_up, memory
+
+
+def turn_rows(work: Workload, device: str, turns: int = 9) -> Iterator[list[Any]]:
+    """In one process, for a few seconds each, so that both sides meet the same machine."""
+    theirs = Plain(replace(work, baseline_steps=40), device, "tuned PyG")
+    dataset, model, times = work.dataset(), TopKNet(work.items), []
+    theirs.train(3)
+    settings = {"epochs": turns, "batch_size": work.batch_size, "device": device}
+    history = fit(
+        model, dataset, callbacks=lambda _: times.append(seconds(theirs.train)), **settings
+    )
+    training = [(own["seconds"], other) for own, other in zip(history, times, strict=True)]
+    loader = SessionLoader(dataset, work.batch_size).to(device)
+    scoring = [(seconds(lambda: predict(model, loader)), seconds(theirs.score)) for _ in times]
+    for name, pairs in (("training", training), ("scoring", scoring)):
+        own, other = (np.array([len(dataset), theirs.sessions]) / np.array(pairs)).T
+        yield [name, np.median(own), np.median(other), *np.quantile(own / other, [0.5, 0, 1])]
 
 
 def main_rows(work: Workload, device: str, rounds: int) -> Iterator[list[Any]]:
@@ -117,15 +145,18 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--sessions", type=int, default=Workload.sessions)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=["main", "corners"])
+    parser.add_argument("--only", choices=["main", "turns", "corners"])
     args = parser.parse_args()
     device, work = str(pick_device(args.device)), Workload(sessions=args.sessions)
     print(hardware(device))
-    if args.only != "corners":
+    if args.only in (None, "main"):
         work.dataset()  # fill the cache outside every measurement
         header = ["", "training/s", "our lead", "scoring/s", "our lead", "warm-up s", "peak GB"]
         print_table(header, main_rows(work, device, args.rounds))
-    if args.only != "main":
+    if args.only in (None, "turns"):
+        header = ["in turns", "ours/s", "tuned PyG/s", "median lead", "least", "most"]
+        print_table(header, turn_rows(work, device))
+    if args.only in (None, "corners"):
         header = ["workload", "training/s", "over tuned PyG", "scoring/s", "over tuned PyG"]
         print_table(header, corner_rows(device))
 

@@ -27,9 +27,9 @@ class _FusedAttention(Fused):
     reductions = ("sum",)
     cost_of_a_value: ClassVar[int]  # in PyG's layer, beside that in a plain sum
 
-    def _fewest_edges(self: Any, channels: int) -> int:
+    def _fewest_edges(self: Any, nodes: int, channels: int) -> int:
         width = self.heads * self.out_channels
-        return max(super()._fewest_edges(width * self.cost_of_a_value), 32)
+        return max(super()._fewest_edges(0, width * self.cost_of_a_value), 32)
 
     def _attention_call(
         self: Any, x: Any, edge_index: Any, size: Size, edge_attr: Any, return_weights: bool | None

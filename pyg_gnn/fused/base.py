@@ -16,6 +16,7 @@ from pyg_gnn.ops.backend import is_traced
 from pyg_gnn.ops.relu_max import weighted_max
 
 _FEW_VALUES = 1 << 16
+_SORT_VALUES = 12  # Sorting takes as long for a node as PyG does for so many values of messages.
 REDUCTIONS = {
     pyg.SumAggregation: "sum",
     pyg.MeanAggregation: "mean",
@@ -64,7 +65,7 @@ class Fused:
         if is_traced() or not isinstance(edge_index, Tensor):
             return None
         sources, targets = x if isinstance(x, tuple | list) else (x, x)
-        if not is_plain(sources) or self._is_small(edge_index, sources.shape[1]):
+        if not is_plain(sources) or self._is_small(edge_index, *sources.shape):
             return None
         if not (targets is None or is_plain(targets)):
             return None
@@ -85,15 +86,15 @@ class Fused:
             return None
         return Call(sources, targets, edges, shape, REDUCTIONS[type(self.aggr_module)])
 
-    def _is_small(self: Any, edge_index: Tensor, channels: int) -> bool:
+    def _is_small(self: Any, edge_index: Tensor, nodes: int, channels: int) -> bool:
         """An extreme never is, so that the rule for ties does not depend on the size."""
         count = edge_index.numel() // 2 if edge_index.layout == torch.strided else edge_index._nnz()
         is_extreme = type(self._modules.get("aggr_module")) in _EXTREMES
-        return count < self._fewest_edges(channels) and not is_extreme
+        return count < self._fewest_edges(nodes, channels) and not is_extreme
 
-    def _fewest_edges(self, channels: int) -> int:
+    def _fewest_edges(self, nodes: int, channels: int) -> int:
         """With fewer, PyG's few operations take less time than sorting and launching kernels."""
-        return _FEW_VALUES // max(channels, 1)
+        return max(_FEW_VALUES, _SORT_VALUES * nodes) // max(channels, 1)
 
     def _parts(self: Any) -> list[Any]:
         """The submodules whose calls the fused path replaces."""

@@ -56,8 +56,8 @@ class GCNConv(Fused, pyg.GCNConv):
         out = spmm(matrix, linear(x, weight))
         return out if self.bias is None else out.add_(self.bias)
 
-    def _fewest_edges(self, channels: int) -> int:
-        return 32 if self.normalize else super()._fewest_edges(channels)
+    def _fewest_edges(self, nodes: int, channels: int) -> int:
+        return 32 if self.normalize else super()._fewest_edges(nodes, channels)
 
     def _normalized(self, call: Call) -> CSR:
         edges, shape, loops = call.edges, call.shape, self.add_self_loops
