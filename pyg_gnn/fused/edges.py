@@ -28,7 +28,7 @@ class Edges:
     """An `edge_index`, or a sparse `adj_t` whose values are the weights."""
 
     def __init__(self, given: Tensor, indices: list[Tensor], weight: Tensor | None) -> None:
-        self.given, self.weight, self.count = given, weight, indices[-1].shape[-1]
+        self.given, self.weight = given, weight
         self.is_sparse, self._entry = given.layout != torch.strided, _entry_for(given, indices)
 
     @classmethod
@@ -47,9 +47,10 @@ class Edges:
             indices, weight = [given.indices()], given.values()
         else:
             return None
-        edges = cls(given, indices, weight)
-        suits = weight is None or (weight.shape == (edges.count,) and weight.dtype == torch.float32)
-        return edges if suits else None
+        count = indices[-1].shape[-1]
+        if weight is not None and (weight.shape != (count,) or weight.dtype != torch.float32):
+            return None
+        return cls(given, indices, weight)
 
     def derived(self, key: Hashable, make: Callable[[], Any]) -> Any:
         """`make()`, once for these edges. It must not depend on the weights."""
