@@ -16,8 +16,8 @@ from pyg_gnn.data.clicks.coarse_times import refuse_coarse_times
 from pyg_gnn.data.clicks.encoder import IdVocabulary
 from pyg_gnn.data.clicks.item_graph import ItemGraph
 from pyg_gnn.data.clicks.log import ClickLog
-from pyg_gnn.data.clicks.reading import as_in_training, unlabelled
 from pyg_gnn.data.clicks.sequences import Prefixes, Sequences
+from pyg_gnn.data.clicks.trained_reading import as_in_training, unlabelled
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import as_given

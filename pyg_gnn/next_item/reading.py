@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyg_gnn.data.clicks.attributes import read_attributes
-from pyg_gnn.data.clicks.columns import CLICK, event_meaning
 from pyg_gnn.data.clicks.demo_events import demo_events
+from pyg_gnn.data.clicks.event_names import CLICK, event_meaning
 from pyg_gnn.data.clicks.input_encoder import kinds_of
 from pyg_gnn.data.clicks.inputs import Inputs
 from pyg_gnn.data.clicks.log import ClickLog
-from pyg_gnn.data.clicks.reading import after_training, as_in_training, read_events, unlabelled
+from pyg_gnn.data.clicks.reading import read_events
+from pyg_gnn.data.clicks.trained_reading import after_training, as_in_training, unlabelled
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.data.features.columns import Columns
 from pyg_gnn.data.features.reading import TrainedColumns

@@ -9,13 +9,8 @@ from collections.abc import Hashable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from pyg_gnn.data.clicks.columns import (
-    KEY_PART,
-    click_columns,
-    named_columns,
-    roles,
-    with_session_key,
-)
+from pyg_gnn.data.clicks.columns import KEY_PART, click_columns, named_columns, roles
+from pyg_gnn.data.clicks.session_key import with_session_key
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.headers import with_trained_names
 from pyg_gnn.io.options import ReadOptions

@@ -16,7 +16,8 @@ from pyg_gnn.data.clicks.encoder import SessionEncoder
 from pyg_gnn.data.clicks.inputs import Inputs
 from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.clicks.prefixes import prefixes_of
-from pyg_gnn.data.clicks.reading import as_in_training, read_events, unlabelled
+from pyg_gnn.data.clicks.reading import read_events
+from pyg_gnn.data.clicks.trained_reading import as_in_training, unlabelled
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.ids import as_given

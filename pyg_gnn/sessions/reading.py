@@ -8,7 +8,8 @@ import numpy as np
 from pyg_gnn.data.clicks.attributes import read_attributes
 from pyg_gnn.data.clicks.buy_times import before_purchases
 from pyg_gnn.data.clicks.log import ClickLog
-from pyg_gnn.data.clicks.reading import after_training, as_in_training, read_events
+from pyg_gnn.data.clicks.reading import read_events
+from pyg_gnn.data.clicks.trained_reading import after_training, as_in_training
 from pyg_gnn.data.examples import Examples
 from pyg_gnn.data.features.columns import Columns
 from pyg_gnn.data_check import DataCheck

@@ -7,7 +7,8 @@ from pandas.testing import assert_frame_equal
 
 from pyg_gnn import next_item, nodes, sessions
 from pyg_gnn.data.clicks.inputs import Inputs
-from pyg_gnn.data.clicks.reading import after_training, as_in_training, read_events
+from pyg_gnn.data.clicks.reading import read_events
+from pyg_gnn.data.clicks.trained_reading import after_training, as_in_training
 from pyg_gnn.errors import InputError
 from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.next_item.reading import read_log
@@ -148,6 +149,7 @@ def test_dates_alone_are_refused_after_finer_times(model):
 def test_roles_are_found_once_for_the_same_keys(model, monkeypatch):
     expected = model.predict([ROW])
     monkeypatch.setattr("pyg_gnn.data.clicks.columns.find_columns", None)
+    monkeypatch.setattr("pyg_gnn.data.clicks.session_key.find_columns", None)
     assert_frame_equal(model.predict([ROW]), expected)
 
 

@@ -1,18 +1,23 @@
-"""Which column of a table of clicks or buys is which, and what its event names and labels mean."""
+"""Which column of a table of clicks or buys is which."""
 
 import re
-from collections import Counter
 from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
 
+from pyg_gnn.data.clicks.event_names import (
+    ONLY_PURCHASES,
+    ONLY_VIEWS,
+    holds_events,
+    known_share,
+)
 from pyg_gnn.data.clicks.schema import column_fields
 from pyg_gnn.data.splits import drop_false_split
 from pyg_gnn.errors import InputError
-from pyg_gnn.io.headers import Headers, by_names, headers_of, note_header, trained_columns
+from pyg_gnn.io.headers import Headers, by_names, headers_of, note_header
 from pyg_gnn.io.ids import codes_of
-from pyg_gnn.io.options import DEFAULT_OPTIONS, ReadOptions
+from pyg_gnn.io.options import ReadOptions
 from pyg_gnn.io.roles import (
     NO_COLUMN,
     describe_columns,
@@ -45,29 +50,10 @@ _ROLES = {
 _USER_NAMES = set(map(simplify, _ROLES["user"].split()))
 SIGNS_OF_BUYS = {"price": "price", "quantity": "quantity qty"}  # sought, but not read
 BUY_ROLES = ("buy_session", "buy_item", "buy_time")  # where the buys differ from the clicks
-VISIT_GAP = 30.0  # minutes
 KEY_PART = "session part "  # and a number: the roles of a compound key's further columns
-OTTO_COLUMNS = {"session", "aid", "ts", "type"}
-_OTTO_EVENTS = {"0": "clicks", "1": "carts", "2": "orders"}  # as its Parquet copies number them
 _VAGUE = ("type", "action")  # names of a column of events, and of much else
 _OF_INPUTS = {"time", "elapsed", "step", "event"}  # the roles that are guessed by their values
 
-CLICK, PURCHASE, IGNORED, UNKNOWN = range(4)
-USUAL_EVENTS = {
-    CLICK: "view views viewed click clicks clicked pv page_view product_view product_viewed "
-    "product_click item_view item_click view_item view_product select_item detail",
-    PURCHASE: "purchase purchases purchased buy buys bought order orders ordered transaction "
-    "order_completed order_placed sale",
-    # These are no clicks. A model that reads every event takes them as inputs all the same.
-    IGNORED: "cart carts add_to_cart add_cart cart_add add remove_from_cart remove view_cart "
-    "checkout begin_checkout add_payment_info add_shipping_info refund add_to_wishlist wishlist "
-    "fav favorite follow comment user_engagement "
-    "search impression view_item_list session_start first_visit scroll",
-}
-_MEANINGS = {simplify(n): kind for kind, names in USUAL_EVENTS.items() for n in names.split()}
-# These show a column of events under any name. Others, such as `search` or `sale`, may be pages.
-_ONLY_VIEWS = {n for n, kind in _MEANINGS.items() if kind == CLICK and n not in ("detail", "pv")}
-_ONLY_PURCHASES = {"purchase", "purchased", "transaction", "ordercompleted", "orderplaced"}
 LABELS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), 1) | dict.fromkeys(
     ("0", "0.0", "false", "f", "no", "n"), 0
 )
@@ -87,22 +73,6 @@ def options_for_buys(options: ReadOptions) -> ReadOptions:
     }
     of_items = {name: NO_COLUMN for name, f in column_fields().items() if f.level != "session"}
     return options.replace(columns=options.columns | own | of_items)
-
-
-def is_listed(event: str, names: Collection[str]) -> bool:
-    """Whether the user's list of `names` has that event, in any letter case."""
-    return event.casefold() in (name.strip().casefold() for name in names)
-
-
-def event_meaning(name: str, options: ReadOptions) -> int | None:
-    for kind, names in (
-        (PURCHASE, options.purchase_events),
-        (CLICK, options.click_events),
-        (IGNORED, options.ignored_events),
-    ):
-        if is_listed(name, names):
-            return kind
-    return _MEANINGS.get(simplify(name))
 
 
 def click_columns(table: Table, options: ReadOptions, *, labelled: bool) -> dict[str, int]:
@@ -143,47 +113,6 @@ def header_of_log(table: Table, kind: str, found: dict[str, int], options: ReadO
     return headers
 
 
-def with_session_key(table: Table, options: ReadOptions, *, by_values: bool) -> ReadOptions:
-    """A visitor's id alone is cut into sessions. It joins session ids that recur among users."""
-    if "session" in options.columns or not table.has_header:
-        return options
-    keys = {role: _ROLES[role] for role in ("session", "user")}
-    header = headers_of(options).get("clicks")
-    if header and (trained := trained_columns(table, header, options).get("session")):
-        # It was either the session's own id or a visitor's, whatever other ids there are now.
-        is_session = name_counter({"session": keys["session"]}, DEFAULT_OPTIONS)
-        own = "session" in header["asked"] or is_session([trained])
-        return options if own else _by_visitor(trained, options)
-    found = find_columns(table, keys, options, optional=["user"])
-    if "user" not in found:
-        return options
-    names, others = [simplify(name) for name in table.columns], options.columns.copy()
-    user = table.columns[found["user"]]
-    if "session" not in found:
-        return _by_visitor(user, options)
-    session = table.columns[found["session"]]
-    if simplify(session) == "gasessionid":  # It is the second at which a device's session began.
-        user = table.columns[names.index("userpseudoid")] if "userpseudoid" in names else user
-    elif not (by_values and _recur(table.sample(found["session"]), table.sample(found["user"]))):
-        return options
-    others.pop("user", None)
-    return options.replace(columns=others | {"session": f"{user}+{session}"})
-
-
-def _by_visitor(name: str, options: ReadOptions) -> ReadOptions:
-    others = {role: c for role, c in options.columns.items() if role != "user" or c == NO_COLUMN}
-    gap = VISIT_GAP if options.session_gap is None else options.session_gap
-    return options.replace(columns=others | {"session": name}, session_gap=gap)
-
-
-def _recur(sessions: list[str], users: list[str]) -> bool:
-    """Whether sessions are numbered for each user. A login gives a session two users at most."""
-    if len(sessions) != len(users):
-        return False
-    owners = Counter(session for session, _ in set(zip(sessions, users, strict=True)))
-    return sum(count for count in owners.values() if count > 2) > max(owners.total() / 2, 10)
-
-
 def ask_for_finer_times(table: Table, found: dict[str, int], options: ReadOptions) -> None:
     """Refuse to go by dates alone while a column of another name has the times of those days."""
     if "time" not in found or found.keys() & {"elapsed", "date"} or options.columns.get("time"):
@@ -205,7 +134,7 @@ def event_column_is_guessed(table: Table, found: dict[str, int], options: ReadOp
         return False
     name = table.columns[found["event"]]
     if simplify(name) in _VAGUE:
-        return not _holds_events(table.sample(found["event"]), options)
+        return not holds_events(table.sample(found["event"]), options)
     return not name_counter({"event": _ROLES["event"]}, options)([name])
 
 
@@ -266,7 +195,7 @@ def _place(table: Table, found: dict[str, int], options: ReadOptions, rest: list
         if looks_like_dates(sample):
             if is_open("time"):
                 found["time"] = column
-        elif is_open("event") and _holds_events(sample, options):
+        elif is_open("event") and holds_events(sample, options):
             found["event"] = column
         else:
             free.append(column)
@@ -295,26 +224,16 @@ def _find_events(table: Table, found: dict[str, int], options: ReadOptions) -> N
     """Missing the column of events, whatever its name, would make clicks of the purchases."""
     if "event" in found:
         vague = simplify(table.columns[found["event"]]) in _VAGUE
-        if not vague or _holds_events(table.sample(found["event"]), options):
+        if not vague or holds_events(table.sample(found["event"]), options):
             return
         del found["event"]
     for column in _unclaimed(table, found):
         sample = table.sample(column)
         names = {simplify(value) for value in set(sample)}
-        views = not _ONLY_VIEWS.isdisjoint(names) and _known_share(sample, options) > 0.5
-        if len(names) <= 20 and (views or not _ONLY_PURCHASES.isdisjoint(names)):
+        views = not ONLY_VIEWS.isdisjoint(names) and known_share(sample, options) > 0.5
+        if len(names) <= 20 and (views or not ONLY_PURCHASES.isdisjoint(names)):
             found["event"] = column
             return
-
-
-def otto_event_names(table: Table, options: ReadOptions) -> dict[str, str]:
-    """The names of OTTO's numbered events, unless the user has said how to read the column."""
-    if not OTTO_COLUMNS.issubset(table.columns) or "event" in options.columns:
-        return {}
-    if any(event_meaning(code, options) is not None for code in _OTTO_EVENTS):
-        return {}
-    codes = {value.removesuffix(".0") for value in table.sample(table.columns.index("type"))}
-    return _OTTO_EVENTS if codes and codes <= _OTTO_EVENTS.keys() else {}
 
 
 def find_unnamed_events(table: Table, found: dict[str, int], options: ReadOptions) -> None:
@@ -359,23 +278,13 @@ def _are_dates_alone(sample: list[str]) -> bool:
     return all(re.fullmatch(rf"({DATE}|\d{{8}})([ T]00:00:00.*)?", value) for value in sample)
 
 
-def _holds_events(sample: list[str], options: ReadOptions) -> bool:
-    meanings = {event_meaning(value, options) for value in set(sample)}
-    return bool(meanings & {CLICK, PURCHASE}) or meanings == {IGNORED}
-
-
-def _known_share(sample: list[str], options: ReadOptions) -> float:
-    known = {value for value in set(sample) if event_meaning(value, options) is not None}
-    return sum(value in known for value in sample) / len(sample)
-
-
 def _unclaimed(table: Table, found: dict[str, int]) -> list[int]:
     return [column for column in range(len(table.columns)) if column not in found.values()]
 
 
 def _refuse_unnamed_extras(table: Table, options: ReadOptions) -> None:
     samples = map(table.sample, range(len(table.columns)))
-    width = sum(bool(sample) and not _holds_events(sample, options) for sample in samples)
+    width = sum(bool(sample) and not holds_events(sample, options) for sample in samples)
     if width <= 4:
         return
     swapped = "It looks like YooChoose's buys: are clicks and buys swapped? " if width == 5 else ""

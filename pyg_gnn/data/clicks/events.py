@@ -9,15 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pyg_gnn.data.clicks.columns import (
-    CLICK,
-    IGNORED,
-    KEY_PART,
-    LABELS,
-    SIGNS_OF_BUYS,
-    UNKNOWN,
-    event_meaning,
-)
+from pyg_gnn.data.clicks.columns import KEY_PART, LABELS, SIGNS_OF_BUYS
+from pyg_gnn.data.clicks.event_names import CLICK, IGNORED, UNKNOWN, event_meaning
 from pyg_gnn.data.clicks.inputs import Inputs
 from pyg_gnn.data.clicks.schema import column_fields
 from pyg_gnn.data.features.parsing import required_numbers

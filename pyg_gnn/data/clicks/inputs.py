@@ -9,15 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pyg_gnn.data.clicks.columns import (
-    CLICK,
-    IGNORED,
-    PURCHASE,
-    SIGNS_OF_BUYS,
-    event_meaning,
-    is_listed,
-    roles,
-)
+from pyg_gnn.data.clicks.columns import SIGNS_OF_BUYS, roles
+from pyg_gnn.data.clicks.event_names import CLICK, IGNORED, PURCHASE, event_meaning, is_listed
 from pyg_gnn.data.clicks.history import Past
 from pyg_gnn.data.features.columns import numbers_and_texts
 from pyg_gnn.data.features.reading import (

@@ -2,9 +2,8 @@
 
 from collections import Counter
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,27 +13,28 @@ from pyg_gnn.data.clicks.buy_times import covered_sessions
 from pyg_gnn.data.clicks.buys import from_labels, match_buys, swapped
 from pyg_gnn.data.clicks.columns import (
     BUY_ROLES,
-    CLICK,
-    IGNORED,
-    OTTO_COLUMNS,
-    PURCHASE,
-    VISIT_GAP,
     ask_for_finer_times,
     buy_columns,
     click_columns,
     event_column_is_guessed,
-    event_meaning,
     find_unnamed_events,
     header_of_log,
     options_for_buys,
-    otto_event_names,
     roles,
-    with_session_key,
+)
+from pyg_gnn.data.clicks.event_names import (
+    CLICK,
+    IGNORED,
+    OTTO_COLUMNS,
+    PURCHASE,
+    event_meaning,
+    otto_event_names,
 )
 from pyg_gnn.data.clicks.events import MOST_NAMES, Events, UnknownEvents, read_rows
 from pyg_gnn.data.clicks.inputs import Inputs, OtherColumns, by_click, read_columns
 from pyg_gnn.data.clicks.log import ClickLog
 from pyg_gnn.data.clicks.schema import FIELDS
+from pyg_gnn.data.clicks.session_key import VISIT_GAP, with_session_key
 from pyg_gnn.data.clicks.users import find_users
 from pyg_gnn.data.features.reading import Features
 from pyg_gnn.data.splits import check_unused_split
@@ -91,42 +91,6 @@ def read_events(
     if header := log.inferred.get("headers", {}).get("clicks"):
         header["asked"] = options.columns | log.inferred.get("columns", {})
     return log
-
-
-def as_in_training(
-    asked: ReadOptions, inferred: dict[str, Any], rounded: bool, *, splitting: bool = False
-) -> ReadOptions:
-    """With what the tables of training showed, as one session alone cannot.
-
-    That is whether times are `rounded`, and what the reader has `inferred`: the tables' `headers`,
-    a compound key in `columns`, a `session_gap`, and the `event_names` of numbered events.
-    """
-    columns = inferred.get("columns", {}) | asked.columns | ({} if splitting else {"split": "none"})
-    headers = inferred.get("headers", {})
-    user = headers.get("clicks", {}).get("asked", {}).get("user")
-    if "columns" in inferred and "session" not in asked.columns and columns.get("user") == user:
-        columns.pop("user", None)  # That column is now a part of the session's key.
-    gap = inferred.get("session_gap") if asked.session_gap is None else asked.session_gap
-    rounded = rounded or asked.rounded_times
-    changes = {"columns": columns, "session_gap": gap, "rounded_times": rounded}
-    names = inferred.get("event_names", {})
-    return TrainedOptions(**dict(asked) | changes, headers=headers, event_names=names)
-
-
-def unlabelled(options: ReadOptions) -> ReadOptions:
-    """Options that are so already stay the same object, with all that it remembers."""
-    if options.columns.get("label") == "none":
-        return options
-    return options.replace(columns=options.columns | {"label": "none"})
-
-
-def after_training(earlier: dict[str, Any], log: ClickLog) -> ClickLog:
-    """A log that an `earlier` model's `inferred` has helped to read, with all that either shows."""
-    headers = earlier.get("headers", {}) | log.inferred.get("headers", {})
-    if before := earlier.get("headers", {}).get("clicks"):  # `as_in_training` may drop its user.
-        now = headers["clicks"]
-        headers["clicks"] = now | {"asked": before["asked"] | now["asked"]}
-    return replace(log, inferred=earlier | log.inferred | {"headers": headers})
 
 
 @dataclass(kw_only=True, slots=True)

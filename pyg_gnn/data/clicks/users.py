@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyg_gnn.data.clicks import history
-from pyg_gnn.data.clicks.columns import CLICK, event_meaning
+from pyg_gnn.data.clicks.event_names import CLICK, event_meaning
 from pyg_gnn.data.clicks.events import Events
 from pyg_gnn.data.clicks.history import Past
 from pyg_gnn.data.clicks.incomplete import without_id, without_visitor

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from pyg_gnn.ops.cpu.launch import parallel
-from pyg_gnn.ops.cpu.rows import head_tile, lanes_dividing, look_ahead, share_of_rows
+from pyg_gnn.ops.cpu.rows import look_ahead, share_of_rows
 from pyg_gnn.ops.cpu.simd import (
     add_product,
     add_scaled,
@@ -26,6 +26,7 @@ from pyg_gnn.ops.cpu.simd import (
     times,
     zeros,
 )
+from pyg_gnn.ops.cpu.tiles import head_tile, lanes_dividing
 
 
 def forward(

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from pyg_gnn.ops.cpu.launch import inner, parallel
-from pyg_gnn.ops.cpu.rows import AVX512, clear_part, share_of, tiles_of
+from pyg_gnn.ops.cpu.rows import share_of
 from pyg_gnn.ops.cpu.simd import add_scaled, at_least, load_like, store, value_at, zeros
+from pyg_gnn.ops.cpu.tiles import AVX512, clear_part, tiles_of
 
 _BLOCK = 96  # rows that stay in the cache
 

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from pyg_gnn.ops.cpu import dense_products, sparse_products
 from pyg_gnn.ops.cpu.launch import as_arrays
-from pyg_gnn.ops.cpu.rows import AVX512
 from pyg_gnn.ops.cpu.simd import LANES
+from pyg_gnn.ops.cpu.tiles import AVX512
 from pyg_gnn.ops.memory import empty
 
 _MAX_WEIGHTS = 1 << 17  # each thread copies the weight, which must stay in its cache

@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from pyg_gnn.ops.cpu.launch import parallel
-from pyg_gnn.ops.cpu.rows import lanes_within, look_ahead, share_of_rows
+from pyg_gnn.ops.cpu.rows import look_ahead, share_of_rows
 from pyg_gnn.ops.cpu.simd import (
     filled,
     held_by,
@@ -23,6 +23,7 @@ from pyg_gnn.ops.cpu.simd import (
     store,
     zeros,
 )
+from pyg_gnn.ops.cpu.tiles import lanes_within
 
 # None would be a second kernel to compile.
 _NO_WEIGHT, _NO_WINNERS = np.empty(0, np.float32), np.empty((0, 0), np.int32)

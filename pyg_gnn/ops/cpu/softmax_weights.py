@@ -6,8 +6,9 @@ from torch import Tensor
 
 from pyg_gnn.ops.cpu.dense_products import add_columns
 from pyg_gnn.ops.cpu.launch import inner, parallel, sums_by_thread
-from pyg_gnn.ops.cpu.rows import AVX512, aligned, share_of
+from pyg_gnn.ops.cpu.rows import share_of
 from pyg_gnn.ops.cpu.simd import LANES, add_scaled, load, plus, store, times, zeros
+from pyg_gnn.ops.cpu.tiles import AVX512, aligned
 
 __all__ = ["AVX512", "forward"]
 _ROWS = 16  # whose products with a tile are made at a time

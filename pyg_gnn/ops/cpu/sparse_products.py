@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pyg_gnn.ops.cpu.launch import inner, parallel, serial
-from pyg_gnn.ops.cpu.rows import AVX512, aligned, clear_part, share_of, tiles_of
+from pyg_gnn.ops.cpu.rows import share_of
 from pyg_gnn.ops.cpu.simd import (
     LANES,
     add_scaled,
@@ -23,6 +23,7 @@ from pyg_gnn.ops.cpu.simd import (
     value_at,
     zeros,
 )
+from pyg_gnn.ops.cpu.tiles import AVX512, aligned, clear_part, tiles_of
 
 _ROWS = 128  # rows that reuse a tile of the right factor while it is in the first-level cache
 

@@ -10,13 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from pyg_gnn.ops.cpu.launch import as_arrays, parallel
-from pyg_gnn.ops.cpu.rows import (
-    head_tile,
-    lanes_within,
-    look_ahead,
-    share_of,
-    share_of_rows,
-)
+from pyg_gnn.ops.cpu.rows import look_ahead, share_of, share_of_rows
 from pyg_gnn.ops.cpu.simd import (
     add_product,
     filled,
@@ -26,6 +20,7 @@ from pyg_gnn.ops.cpu.simd import (
     store,
     zeros,
 )
+from pyg_gnn.ops.cpu.tiles import head_tile, lanes_within
 
 _NO_WEIGHT = np.empty(0, np.float32)  # None would be a second kernel to compile
 

@@ -5,8 +5,9 @@ import numpy as np
 from torch import Tensor
 
 from pyg_gnn.ops.cpu.launch import parallel
-from pyg_gnn.ops.cpu.rows import lanes_within, look_ahead, share_of
+from pyg_gnn.ops.cpu.rows import look_ahead, share_of
 from pyg_gnn.ops.cpu.simd import load_like, store, zeros
+from pyg_gnn.ops.cpu.tiles import lanes_within
 
 
 def forward(x: Tensor, index: Tensor, out: Tensor) -> None:

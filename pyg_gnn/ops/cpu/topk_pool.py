@@ -9,8 +9,9 @@ from torch import Tensor
 
 from pyg_gnn.ops.cpu.gating import quota_of, score_of, sort_key, through_gate
 from pyg_gnn.ops.cpu.launch import parallel, serial, sums_by_thread
-from pyg_gnn.ops.cpu.rows import lanes_dividing, share_of
+from pyg_gnn.ops.cpu.rows import share_of
 from pyg_gnn.ops.cpu.simd import load_like, store, zeros
+from pyg_gnn.ops.cpu.tiles import lanes_dividing
 from pyg_gnn.ops.memory import empty, empty_like
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pyg_gnn.ops.cpu.gating import quota_of, score_of, sort_key, through_gate
 from pyg_gnn.ops.cpu.launch import inner, parallel, sums_by_thread
-from pyg_gnn.ops.cpu.rows import lanes_dividing, share_of_rows
+from pyg_gnn.ops.cpu.rows import share_of_rows
 from pyg_gnn.ops.cpu.simd import (
     filled,
     held_by,
@@ -19,6 +19,7 @@ from pyg_gnn.ops.cpu.simd import (
     store,
     zeros,
 )
+from pyg_gnn.ops.cpu.tiles import lanes_dividing
 
 
 @inner
